@@ -22,6 +22,12 @@ fn stream_of_another_transport_is_replaced() {
     world::World::new(142_610).run();
 }
 
+/// A message that cannot be translated waits for a session, and the server has become modern.
+#[test]
+fn session_is_not_asked_of_a_modern_server_without_end() {
+    world::World::new(706_000).run();
+}
+
 #[test]
 fn promises_hold_for_every_seed() {
     let chosen = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| "0..3000".into());

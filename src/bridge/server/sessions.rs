@@ -307,9 +307,13 @@ impl Sessions {
             return;
         }
         cx.command(ServerCommand::RestoreTransport);
-        // `Ended` means that the server has turned out to be modern, and needs no session.
-        if !matches!(ending, Ending::Ended) {
-            cx.finish_waiting(Need::Session(key), &ending_for_waiting_calls(call, ending));
+        // If the server has turned out to be modern, most calls no longer need a session. Every
+        // other must end here, or it would ask for one again, without end.
+        let ending = ending_for_waiting_calls(call, ending);
+        for waiting in cx.calls.waiting_for(Need::Session(key)) {
+            if era.dialect_of(waiting, cx).is_legacy() {
+                cx.finish(waiting, ending.clone());
+            }
         }
     }
 
@@ -332,7 +336,11 @@ fn ending_for_waiting_calls(handshake: &Call, ending: Ending) -> Ending {
     let Some(attempt) = handshake.attempt().cloned() else {
         return ending;
     };
-    let result = ExchangeResult { attempt, ending };
+    let result = match (ending, handshake.last_failure()) {
+        // The handshake was given up, because the probes after its refusal found a modern server.
+        (Ending::Ended, Some(refusal)) => refusal.clone(),
+        (ending, _) => ExchangeResult { attempt, ending },
+    };
     // A fault of the network or of the credential says more than a word about the session would.
     let is_about_access = matches!(result.status(), None | Some(401 | 403));
     if is_about_access || result.stage() == Some(Stage::Auth) {
@@ -366,6 +374,23 @@ mod tests {
         let effects = rig.answer_task(ServerTask::Initialized, 202, Ending::Ended);
         assert!(matches!(effects[..], [Effect::AnnounceChange(_)]));
         assert!(!rig.server.sessions().is_current(before));
+    }
+
+    #[test]
+    fn a_handshake_that_finds_a_modern_server_ends_only_the_calls_that_still_need_a_session() {
+        let mut rig = Rig::new();
+        let stray = rig.tool_call("a");
+        let translated = rig.modern_request("tools/list", json!({}));
+        for call in [stray, translated] {
+            rig.change(call, Change::WaitFor(Need::Session(SessionKey::Default)));
+        }
+        rig.command(ServerCommand::MakeHandshake);
+        rig.command(ServerCommand::OpenSession(SessionKey::Default));
+        rig.command(ServerCommand::FoundModernServer);
+        let handshake = rig.tasks(ServerTask::Initialize)[0];
+        rig.remove(handshake, Some(&Ending::Ended));
+        let effects = rig.apply_effects();
+        assert!(matches!(effects[..], [Effect::Finish(call, _)] if call == stray));
     }
 
     #[test]
