@@ -208,3 +208,62 @@ impl Gates {
         decision
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::rc::Rc;
+
+    use super::*;
+    use crate::bridge::testing::*;
+
+    /// Notes what it is asked, and answers the call if its name is `answers`.
+    struct Spy {
+        name: &'static str,
+        asked: Rc<RefCell<Vec<String>>>,
+    }
+
+    impl Spy {
+        fn note(&self, what: &str) {
+            let note = format!("{} {what}", self.name);
+            self.asked.borrow_mut().push(note);
+        }
+    }
+
+    impl Gate for Spy {
+        fn check(&mut self, _: &Call, _: &Server, _: &mut Context<'_>) -> Decision {
+            self.note("checks");
+            match self.name {
+                "answers" => Decision::Answer(Message::result(&id(1), json!({}))),
+                _ => Decision::Pass,
+            }
+        }
+
+        fn observe_reply(&mut self, _: &Call, _: &Message, _: &Server, _: &mut Context<'_>) {
+            self.note("observes");
+        }
+    }
+
+    #[test]
+    fn the_first_answer_ends_the_checks_and_is_seen_by_every_other_gate() {
+        let asked = Rc::<RefCell<Vec<String>>>::default();
+        let mut gates = Gates { gates: Vec::new() };
+        for name in ["first", "answers", "last"] {
+            let asked = asked.clone();
+            gates.gates.push(Box::new(Spy { name, asked }));
+        }
+        let mut rig = Rig::new();
+        let call = rig.tool_call("a");
+        let decision = rig.on(call, |call, server, cx| gates.check(call, server, cx));
+        assert!(matches!(decision, Decision::Answer(_)));
+        assert_eq!(
+            *asked.borrow(),
+            [
+                "first checks",
+                "answers checks",
+                "first observes",
+                "last observes"
+            ]
+        );
+    }
+}

@@ -274,3 +274,51 @@ fn refuse(caller: Caller, mut failure: Failure, event: &str, cx: &mut Context<'_
     cx.log(LogEntry::failure(Level::Warn, event, &failure).id(Some(&caller.id)));
     cx.request(Effect::Refuse(caller, Reply::Failure(failure)));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::intake::{Input, read_line};
+    use super::*;
+    use crate::bridge::testing::*;
+    use crate::rpc::Line;
+
+    /// Returns whether the line is for a new call.
+    fn take(rig: &mut Rig, line: &str) -> bool {
+        let Input::Single(message) = read_line(Line::Whole(line.into()), 1000) else {
+            panic!("it is a batch");
+        };
+        let cx = &mut rig.shared.context();
+        let taken = Host::default().take_message(message, None, &rig.server, cx);
+        taken.is_some()
+    }
+
+    #[test]
+    fn an_id_that_is_in_use_is_refused_without_saying_that_its_call_did_not_run() {
+        let mut rig = Rig::in_session();
+        rig.tool_call("a");
+        assert!(take(
+            &mut rig,
+            r#"{"jsonrpc":"2.0","id":3,"method":"ping"}"#
+        ));
+        assert!(!take(
+            &mut rig,
+            r#"{"jsonrpc":"2.0","id":2,"method":"ping"}"#
+        ));
+        let [Effect::Refuse(_, Reply::Failure(failure))] = &rig.effects()[..] else {
+            panic!("it was not refused");
+        };
+        assert_eq!(failure.stage, Stage::DuplicateId);
+        assert_eq!(failure.outcome, Outcome::Unknown);
+    }
+
+    #[test]
+    fn a_broken_answer_becomes_an_error_for_the_server_and_no_reply_to_the_host() {
+        let mut rig = Rig::in_session();
+        take(&mut rig, r#"{"jsonrpc":"2.0","id":9,"result":{"#);
+        let [Effect::Submit(_, sent)] = &rig.effects()[..] else {
+            panic!("nothing goes to the server");
+        };
+        let error = sent.message().unwrap();
+        assert_eq!((error.kind(), error.id()), (Kind::Error, Some(&id(9))));
+    }
+}

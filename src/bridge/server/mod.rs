@@ -409,3 +409,38 @@ impl Server {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bridge::testing::*;
+
+    #[test]
+    fn a_server_that_becomes_modern_loses_its_session_and_is_news_to_the_host() {
+        let mut rig = Rig::in_session();
+        let before = rig.server.sessions().epoch(SessionKey::Default);
+        rig.command(ServerCommand::Detect(vec![Probe::Discover]));
+        let discovery = json!({"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}});
+        let effects = rig.answer_task(ServerTask::Probe, 200, result(discovery));
+        assert!(!rig.server.sessions().is_current(before));
+        let announces = |effect: &Effect| matches!(effect, Effect::AnnounceChange(List::Tools));
+        assert!(effects.iter().any(announces));
+    }
+
+    #[test]
+    fn a_session_whose_initialized_notification_was_lost_is_closed() {
+        for (ending, stays_open) in [
+            (Ending::Ended, true),
+            (fault(Stage::Connect, Outcome::NotSent), false),
+        ] {
+            let mut rig = Rig::in_session();
+            let initialized = Message::notification(Method::Initialized, json!({}));
+            let call = rig.add(NewCall::from_host(initialized, None, Era::Legacy));
+            rig.remove(call, Some(&ending));
+            assert_eq!(
+                rig.server.sessions().is_open(SessionKey::Default),
+                stays_open
+            );
+        }
+    }
+}
