@@ -11,7 +11,11 @@ use std::rc::Rc;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::json_scan::{string_length, value_length};
+use super::json_scan::{gap_length, string_length, value_length};
+use super::outline::Outline;
+
+/// A shorter text is searched faster than it is outlined.
+const OUTLINE_FROM_BYTES: usize = 16 * 1024;
 
 /// One valid JSON value, borrowed, with no white space around it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,14 +169,9 @@ impl<'a> Json<'a> {
     }
 
     /// Where `part`, which is a slice of this value, lies in it.
-    pub(super) fn span_of(self, part: Json<'_>) -> Range<usize> {
+    fn span_of(self, part: Json<'_>) -> Range<usize> {
         let start = part.0.as_ptr().addr() - self.0.as_ptr().addr();
         start..start + part.0.len()
-    }
-
-    /// The value that [`Self::span_of`] has given this span for.
-    pub(super) fn part(self, span: &Range<usize>) -> Self {
-        Self(&self.0[span.clone()])
     }
 
     fn splice(self, edits: impl IntoIterator<Item = (Range<usize>, String)>) -> JsonBuf {
@@ -189,22 +188,33 @@ impl<'a> Json<'a> {
 }
 
 /// One valid JSON value on one line, owned. A clone shares the text.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct JsonBuf(Rc<String>);
+#[derive(Clone)]
+pub struct JsonBuf {
+    text: Rc<String>,
+    /// Only a large text that was parsed has one. An edit makes a new text, without it.
+    outline: Option<Rc<Outline>>,
+}
 
 impl JsonBuf {
     /// Validates `text` and removes its line breaks, which in valid JSON can only stand between
     /// tokens. An error hands the text back.
     pub fn parse(mut text: String) -> Result<Self, (serde_json::Error, String)> {
-        if let Err(error) = Json::parse(&text) {
+        let mut outline = outline_if_large(&text);
+        if outline.is_none()
+            && let Err(error) = Json::parse(&text)
+        {
             return Err((error, text));
         }
         text.truncate(text.trim_ascii_end().len());
         text.drain(..text.len() - text.trim_ascii_start().len());
         if memchr::memchr2(b'\n', b'\r', text.as_bytes()).is_some() {
             text.retain(|character| !matches!(character, '\n' | '\r'));
+            outline = outline_if_large(&text);
         }
-        Ok(Self::from_valid(text))
+        Ok(Self {
+            outline,
+            ..Self::from_valid(text)
+        })
     }
 
     pub fn array(items: impl IntoIterator<Item = impl JsonText>) -> Self {
@@ -213,11 +223,41 @@ impl JsonBuf {
     }
 
     pub fn view(&self) -> Json<'_> {
-        Json(&self.0)
+        Json(&self.text)
     }
 
     pub fn as_bytes(&self) -> &[u8] {
-        self.0.as_bytes()
+        self.text.as_bytes()
+    }
+
+    /// Like [`Json::members`] for `object`, a part of this value, but quick in a large message.
+    pub fn members_of<'a>(
+        &'a self,
+        object: Json<'a>,
+    ) -> impl Iterator<Item = (Json<'a>, Json<'a>)> {
+        let start = self.view().span_of(object).start;
+        let noted = self
+            .outline
+            .as_ref()
+            .and_then(|outline| outline.members(start));
+        let part = |span: &Range<usize>| Json(&self.text[span.clone()]);
+        let mut noted = noted.map(<[_]>::iter);
+        let mut searched = object.members();
+        std::iter::from_fn(move || match &mut noted {
+            Some(noted) => noted
+                .next()
+                .map(|member| (part(&member.key), part(&member.value))),
+            None => searched.next(),
+        })
+    }
+
+    /// Like [`Json::at`], but quick in a large message.
+    pub fn at(&self, path: &[&str]) -> Option<Json<'_>> {
+        let mut found = self.view();
+        for key in path {
+            (_, found) = self.members_of(found).find(|(name, _)| name.is(key))?;
+        }
+        Some(found)
     }
 
     #[must_use]
@@ -237,7 +277,7 @@ impl JsonBuf {
     /// Like [`Self::with`], but keeps a value that is already there.
     #[must_use]
     pub fn with_default(&self, path: &[&str], value: impl JsonText) -> Self {
-        match self.view().at(path) {
+        match self.at(path) {
             Some(_) => self.clone(),
             None => self.with(path, value),
         }
@@ -250,7 +290,24 @@ impl JsonBuf {
 
     fn from_valid(mut text: String) -> Self {
         text.shrink_to_fit();
-        Self(Rc::new(text))
+        Self {
+            text: Rc::new(text),
+            outline: None,
+        }
+    }
+}
+
+impl PartialEq for JsonBuf {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for JsonBuf {}
+
+impl fmt::Debug for JsonBuf {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("JsonBuf").field(&self.text).finish()
     }
 }
 
@@ -276,7 +333,7 @@ impl fmt::Display for Json<'_> {
 
 impl fmt::Display for JsonBuf {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
+        formatter.write_str(&self.text)
     }
 }
 
@@ -287,12 +344,20 @@ impl<'a> Iterator for Values<'a> {
     type Item = Json<'a>;
 
     fn next(&mut self) -> Option<Json<'a>> {
-        let rest = self.0.trim_start_matches([' ', '\t', '\r', '\n', ',', ':']);
+        let rest = self.0.get(gap_length(self.0.as_bytes())..)?;
         let length = value_length(rest.as_bytes())?;
         let (value, after) = rest.split_at_checked(length)?;
         self.0 = after;
         Some(Json(value))
     }
+}
+
+/// A text that has an outline is valid.
+fn outline_if_large(text: &str) -> Option<Rc<Outline>> {
+    if text.len() < OUTLINE_FROM_BYTES {
+        return None;
+    }
+    Outline::read(text).map(Rc::new)
 }
 
 /// `value` inside one object for each of `keys`, the first key outermost.

@@ -1,5 +1,11 @@
 //! Finds where a value ends in JSON that is known to be valid, without parsing it.
 
+/// The length of the white space, commas and colons that `bytes` begins with.
+pub fn gap_length(bytes: &[u8]) -> usize {
+    let is_gap = |byte: &&u8| matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | b',' | b':');
+    bytes.iter().take_while(is_gap).count()
+}
+
 /// The length of the value that `bytes` begins with, inside an array or an object. `None` at the
 /// closing bracket.
 pub fn value_length(bytes: &[u8]) -> Option<usize> {
@@ -7,7 +13,9 @@ pub fn value_length(bytes: &[u8]) -> Option<usize> {
         b'}' | b']' => None,
         b'"' => string_length(bytes),
         b'{' | b'[' => container_length(bytes),
-        _ => bytes.iter().position(|byte| b",]} \t\r\n".contains(byte)),
+        _ => bytes
+            .iter()
+            .position(|byte| matches!(byte, b',' | b']' | b'}' | b' ' | b'\t' | b'\r' | b'\n')),
     }
 }
 

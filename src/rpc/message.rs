@@ -1,11 +1,9 @@
 //! One JSON-RPC message: its text, and what its envelope says.
 
 use std::borrow::Cow;
-use std::rc::Rc;
 
 use serde_json::json;
 
-use super::result_index::ResultIndex;
 use super::{Id, Json, JsonBuf, JsonText, Method};
 
 /// The error codes that JSON-RPC and MCP define.
@@ -30,8 +28,6 @@ pub struct Message {
     id: Option<Id>,
     /// A response has none.
     method: Option<Method>,
-    /// An edit drops it.
-    index: Option<Rc<ResultIndex>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +48,7 @@ impl Message {
             return Err("it is not an object".into());
         }
         let [version, id, method, params, result, error] = unique_members(
-            json.view(),
+            json.members_of(json.view()),
             ["jsonrpc", "id", "method", "params", "result", "error"],
         )?;
         if !version.is_some_and(|version| version.is("2.0")) {
@@ -62,7 +58,7 @@ impl Message {
             if !(params.is_object() || params.is_array() || params.is_null()) {
                 return Err(r#"its "params" is not an object"#.into());
             }
-            unique_members(params, ["name"])?;
+            unique_members(json.members_of(params), ["name"])?;
         }
         let kind = match (method, result, error) {
             (Some(_), None, None) if id.is_some() => Kind::Request,
@@ -86,13 +82,11 @@ impl Message {
             }
             Some(_) => return Err(r#"its "method" is not a short string"#.into()),
         };
-        let index = result.and_then(|result| ResultIndex::new(json.view(), result));
         Ok(Self {
             json,
             kind,
             id,
             method,
-            index: index.map(Rc::new),
         })
     }
 
@@ -109,7 +103,6 @@ impl Message {
             kind: Kind::Notification,
             id: None,
             method: Some(method),
-            index: None,
         }
     }
 
@@ -130,7 +123,6 @@ impl Message {
             kind,
             id: Some(id.clone()),
             method: None,
-            index: None,
         }
     }
 
@@ -164,10 +156,7 @@ impl Message {
     }
 
     pub fn at(&self, path: &[&str]) -> Option<Json<'_>> {
-        match (&self.index, path) {
-            (Some(index), ["result", inside @ ..]) => index.at(self.json.view(), inside),
-            _ => self.json.view().at(path),
-        }
+        self.json.at(path)
     }
 
     pub fn string_at(&self, path: &[&str]) -> Option<Cow<'_, str>> {
@@ -191,7 +180,6 @@ impl Message {
         {
             self.json = self.json.with(&["id"], id);
             self.id = Some(id.clone());
-            self.index = None;
         }
         if self.kind == Kind::Notification {
             self.kind = Kind::Request;
@@ -203,7 +191,6 @@ impl Message {
     #[must_use]
     pub fn edited(mut self, edit: impl FnOnce(&JsonBuf) -> JsonBuf) -> Self {
         self.json = edit(&self.json);
-        self.index = None;
         self
     }
 }
@@ -211,11 +198,11 @@ impl Message {
 /// Finds each of `keys`, and refuses one that stands twice, because parsers differ on which of the two counts. Some
 /// (Go's) also ignore letter case, so `Name` beside `name` is twice as well, and so is `paramſ` beside `params`.
 fn unique_members<'a, const N: usize>(
-    object: Json<'a>,
+    members: impl Iterator<Item = (Json<'a>, Json<'a>)>,
     keys: [&str; N],
 ) -> Result<[Option<Json<'a>>; N], String> {
     let (mut found, mut seen) = ([None; N], [false; N]);
-    for (name, value) in object.members() {
+    for (name, value) in members {
         let name = name.string().unwrap_or_default();
         let folded = if name.is_ascii() {
             Cow::Borrowed(&*name)

@@ -15,9 +15,9 @@ mod lines;
 mod log_entry;
 mod message;
 mod method;
+mod outline;
 mod path_tokens;
 mod redact;
-mod result_index;
 mod salvage;
 
 pub use ambiguity::has_duplicate_key;

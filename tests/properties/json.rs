@@ -1,6 +1,6 @@
 //! `Json` finds what `serde_json` finds, and its edits leave valid JSON.
 
-use mcp_ferry::rpc::Json;
+use mcp_ferry::rpc::{Json, JsonBuf};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -45,6 +45,31 @@ fn members_and_items_are_those_that_serde_json_finds() {
                 .eq(items.into_iter().map(RawValue::get)),
             "{text}"
         );
+    });
+}
+
+/// A large text is validated by other code, which also notes where its members lie.
+#[test]
+fn large_text_is_judged_and_searched_like_a_small_one() {
+    let padding = "x".repeat(20_000);
+    check(|dice| {
+        let mut rest = String::new();
+        documents::object(dice, 3, &mut rest);
+        if dice.one_in(2) {
+            let mut bytes = rest.into_bytes();
+            dice.damage(&mut bytes, JUNK);
+            rest = String::from_utf8_lossy(&bytes).into();
+        }
+        let members = rest.trim_start().strip_prefix('{').unwrap_or(&rest);
+        let text = format!(r#"{{"padding":"{padding}",{members}"#);
+        let parsed = JsonBuf::parse(text.clone()).ok();
+        assert_eq!(parsed.is_some(), Json::parse(&text).is_ok(), "{rest}");
+        let Some(json) = parsed else { return };
+
+        let values = json.view().members().map(|(_, value)| value);
+        for object in values.chain([json.view()]) {
+            assert!(json.members_of(object).eq(object.members()), "{rest}");
+        }
     });
 }
 

@@ -26,7 +26,7 @@ impl Gate for OutputSchemas {
             return reply;
         }
         reply.edited(|json| {
-            let tools = json.view().at(&["result", "tools"]).unwrap_or(Json::EMPTY);
+            let tools = json.at(&["result", "tools"]).unwrap_or(Json::EMPTY);
             let edits = tools
                 .items()
                 .filter_map(|tool| Some((tool, tool.without(&["outputSchema"])?)));

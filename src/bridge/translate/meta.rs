@@ -20,7 +20,7 @@ pub const TASKS_EXTENSION: [&str; 2] = ["extensions", "io.modelcontextprotocol/t
 /// Takes `key` out of `params._meta`, and `_meta` too if that leaves it empty.
 pub fn without(json: &JsonBuf, key: &str) -> JsonBuf {
     let json = json.without(&["params", "_meta", key]);
-    match json.view().at(&["params", "_meta"]) {
+    match json.at(&["params", "_meta"]) {
         Some(rest) if rest.members().next().is_none() => json.without(&["params", "_meta"]),
         _ => json,
     }
