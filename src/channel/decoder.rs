@@ -28,7 +28,7 @@ pub fn encode(head: &impl Serialize, body_length: usize, bytes: &mut Vec<u8>) ->
 }
 
 /// Reads frames from a peer that is not trusted. It checks each length against a limit, and
-/// allocates memory only as bytes arrive.
+/// touches memory only as bytes arrive.
 pub struct Decoder {
     max_body: usize,
     prefix: Vec<u8>,
@@ -81,7 +81,7 @@ impl Decoder {
 fn fill(part: &mut Vec<u8>, length: usize, input: &mut &[u8]) -> io::Result<()> {
     let (taken, rest) = input.split_at(input.len().min(length - part.len()));
     // If memory runs out, this fails one request and does not abort the supervisor.
-    part.try_reserve(taken.len())?;
+    part.try_reserve_exact(length - part.len())?;
     part.extend_from_slice(taken);
     *input = rest;
     Ok(())

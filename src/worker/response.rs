@@ -137,6 +137,8 @@ impl Reader<'_> {
             if body.is_over() {
                 break;
             }
+            // A buffer that has its size from the start gets huge pages, and never moves.
+            let _ = bytes.try_reserve_exact(announced.unwrap_or(0) as usize);
             // A 202 that gives no length may leave the connection open with nothing to come.
             let is_doubtful = answer.head.status == 202 && announced.is_none() && bytes.is_empty();
             self.prepare_to_wait(is_doubtful || body.is_end_in_doubt());
