@@ -14,6 +14,7 @@ const MAX_SPARES: usize = 32;
 const RECENT: Duration = Duration::from_secs(10);
 /// A session opens with `initialize`, its notification, a listening stream and up to four lists.
 const OPENING_JOBS: usize = 7;
+const JOBS_TO_FIRST_LIST: usize = 4;
 
 /// A server that connects within this time is near.
 const NEAR: Duration = Duration::from_millis(10);
@@ -46,6 +47,11 @@ impl Demand {
         if self.quickest_dial.is_none_or(is_beaten) {
             self.quickest_dial = Some((time, now));
         }
+    }
+
+    /// Whether the session has had a job, but none after its first list.
+    pub fn is_opening(&self) -> bool {
+        (1..=JOBS_TO_FIRST_LIST).contains(&self.jobs_so_far)
     }
 
     /// The time that a spare saves, once a dial has shown it.

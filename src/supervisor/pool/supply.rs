@@ -124,10 +124,11 @@ impl Supply {
     }
 
     /// A spare waits for the pause after failures. Unless the spares are running out, it also waits
-    /// for a moment when it delays no reply.
+    /// for a moment when it delays no reply. The first spares are meant to run out: they are just
+    /// enough to open the session.
     fn earliest_refill(&self, workers: &[Worker], unused: usize) -> Option<Instant> {
         let mut earliest = self.health.paused_until();
-        if unused > RUNNING_OUT {
+        if unused > RUNNING_OUT || self.target.is_opening() {
             let after_reply = self.last_reply_at.map(|reply| reply + PAUSE_AFTER_REPLY);
             earliest = earliest.max(after_reply);
             for worker in workers.iter().filter(|worker| worker.has_job()) {
@@ -202,6 +203,16 @@ mod tests {
         let refill_at = now.instant + PAUSE_AFTER_REPLY;
         assert_eq!(supply.next_deadline(&workers, false, now), Some(refill_at));
         assert!(supply.needs_worker(&workers, 0, refill_at));
+    }
+
+    #[test]
+    fn spares_may_run_out_while_the_session_opens() {
+        let now = start();
+        let mut supply = supply(false, now);
+        supply.target.job_came(&[], 1, now.instant);
+        supply.job_answered(now.instant);
+        assert!(!supply.needs_worker(&[], 0, now.instant));
+        assert!(supply.needs_worker(&[], 0, now.instant + PAUSE_AFTER_REPLY));
     }
 
     #[test]

@@ -94,6 +94,10 @@ impl Target {
         missing.min(self.scarcity.max_spares(last_request))
     }
 
+    pub fn is_opening(&self) -> bool {
+        self.demand.is_opening()
+    }
+
     /// Until when spares are started and kept. With `None` no more start, but the idle ones stay for
     /// the session's last exchanges.
     pub fn spares_until(&self) -> Option<Instant> {
