@@ -105,19 +105,23 @@ fn redact(message: Message, secrets: &Secrets) -> Message {
     if secrets.is_empty() {
         return message;
     }
-    let is_failed_call = || {
-        message
-            .at(&["result", "isError"])
-            .is_some_and(Json::is_true)
-    };
     let part = match message.kind() {
         Kind::Error => "error",
-        Kind::Result if is_failed_call() => "result",
+        Kind::Result if is_failed_call(message.json()) => "result",
         Kind::Notification if message.is(Method::LogMessage) => "params",
         _ => return message,
     };
     let masked = message.at(&[part]).and_then(|value| secrets.json(value));
     message.edited(|json| json.with_some(&[part], masked))
+}
+
+/// Any `isError` counts, because parsers differ on which of two they take.
+fn is_failed_call(reply: &JsonBuf) -> bool {
+    let result = reply.at(&["result"]);
+    let mut members = result
+        .into_iter()
+        .flat_map(|result| reply.members_of(result));
+    members.any(|(key, value)| key.is("isError") && value.is_true())
 }
 
 #[cfg(test)]
@@ -169,6 +173,7 @@ mod tests {
         for members in [
             r#""id":"a","error":{"code":1,"message":"hunter2-token"}"#,
             r#""id":"a","result":{"isError":true,"text":"hunter2-token"}"#,
+            r#""id":"a","result":{"isError":false,"isError":true,"text":"hunter2-token"}"#,
             r#""method":"notifications/message","params":{"data":"hunter2-token"}"#,
         ] {
             assert!(!passed_on(members).contains("hunter2"), "{members}");
