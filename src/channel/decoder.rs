@@ -9,6 +9,9 @@ use serde::de::DeserializeOwned;
 const PREFIX_BYTES: usize = 8;
 /// The largest head is a helper's list of all the system's root certificates.
 const MAX_HEAD_BYTES: usize = 4 * 1024 * 1024;
+/// A large body starts with this much room. It is one huge page, which is much quicker to fill
+/// than small ones.
+const FIRST_STEP_BYTES: usize = 2 * 1024 * 1024;
 
 #[derive(Debug, PartialEq)]
 pub struct Frame<T> {
@@ -28,7 +31,7 @@ pub fn encode(head: &impl Serialize, body_length: usize, bytes: &mut Vec<u8>) ->
 }
 
 /// Reads frames from a peer that is not trusted. It checks each length against a limit, and
-/// touches memory only as bytes arrive.
+/// allocates memory in steps, as bytes arrive.
 pub struct Decoder {
     max_body: usize,
     prefix: Vec<u8>,
@@ -80,8 +83,12 @@ impl Decoder {
 /// Moves bytes from `input` to `part`, until `part` has `length` bytes or `input` is empty.
 fn fill(part: &mut Vec<u8>, length: usize, input: &mut &[u8]) -> io::Result<()> {
     let (taken, rest) = input.split_at(input.len().min(length - part.len()));
-    // If memory runs out, this fails one request and does not abort the supervisor.
-    part.try_reserve_exact(length - part.len())?;
+    let needed = part.len() + taken.len();
+    if needed > part.capacity() {
+        let capacity = needed.next_power_of_two().max(FIRST_STEP_BYTES).min(length);
+        // If memory runs out, this fails one request and does not abort the supervisor.
+        part.try_reserve_exact(capacity - part.len())?;
+    }
     part.extend_from_slice(taken);
     *input = rest;
     Ok(())

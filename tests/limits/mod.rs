@@ -4,6 +4,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod copies;
 mod floods;
 mod nesting;
 mod sizes;

@@ -1,7 +1,9 @@
-//! The system's allocator, but a large buffer gets a mapping of its own, made of huge pages.
+//! The system's allocator, but a large buffer gets a mapping of its own, with huge pages.
 //!
 //! Faulting in a payload 4 KiB at a time takes longer than decrypting it. Linux uses a huge page
 //! only for an aligned range, and aligns a mapping only if its length is a whole number of them.
+//! So a mapping is made at that length and then cut to size. Its end gets small pages, because a
+//! huge one would double the memory of a payload that is just over 2 MiB.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr;
@@ -19,27 +21,28 @@ struct Allocator;
 // resized and freed by the one that made it. A mapping is long enough, aligned and zeroed.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        match mapping_length(layout) {
-            Some(length) => map(length),
-            // SAFETY: our caller's guarantees are those that `System` needs.
-            None => unsafe { System.alloc(layout) },
+        if is_mapped(layout) {
+            return map(layout.size());
         }
+        // SAFETY: our caller's guarantees are those that `System` needs.
+        unsafe { System.alloc(layout) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        match mapping_length(layout) {
-            Some(length) => map(length),
-            // SAFETY: as in `alloc`.
-            None => unsafe { System.alloc_zeroed(layout) },
+        if is_mapped(layout) {
+            return map(layout.size());
         }
+        // SAFETY: as in `alloc`.
+        unsafe { System.alloc_zeroed(layout) }
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        match mapping_length(layout) {
-            // SAFETY: this is the whole of the block's mapping, and the caller is done with it.
-            Some(length) => _ = unsafe { libc::munmap(start.cast(), length) },
+        if is_mapped(layout) {
+            // SAFETY: this is the block's mapping, and the caller is done with it.
+            unsafe { libc::munmap(start.cast(), layout.size()) };
+        } else {
             // SAFETY: as in `alloc`.
-            None => unsafe { System.dealloc(start, layout) },
+            unsafe { System.dealloc(start, layout) }
         }
     }
 
@@ -47,13 +50,11 @@ unsafe impl GlobalAlloc for Allocator {
         let Ok(new) = Layout::from_size_align(size, old.align()) else {
             return ptr::null_mut();
         };
-        match (mapping_length(old), mapping_length(new)) {
+        match (is_mapped(old), is_mapped(new)) {
             // SAFETY: as in `alloc`.
-            (None, None) => unsafe { System.realloc(start, old, size) },
-            // SAFETY: this is the whole of the block's mapping. If it cannot grow, it stays valid.
-            (Some(old), Some(new)) => null_if_failed(unsafe {
-                libc::mremap(start.cast(), old, new, libc::MREMAP_MAYMOVE)
-            }),
+            (false, false) => unsafe { System.realloc(start, old, size) },
+            // SAFETY: this is the block's mapping.
+            (true, true) => unsafe { remap(start, old.size(), size) },
             // SAFETY: the size is not zero, the two blocks are separate, and each holds the bytes
             // that are copied. The old one is freed only when the new one exists.
             _ => unsafe {
@@ -68,22 +69,44 @@ unsafe impl GlobalAlloc for Allocator {
     }
 }
 
-/// `None` for a block that is left to `System`.
-fn mapping_length(layout: Layout) -> Option<usize> {
-    let is_mapped = layout.size() >= HUGE_PAGE_BYTES && layout.align() <= PAGE_BYTES;
-    is_mapped.then(|| layout.size().next_multiple_of(HUGE_PAGE_BYTES))
+fn is_mapped(layout: Layout) -> bool {
+    layout.size() >= HUGE_PAGE_BYTES && layout.align() <= PAGE_BYTES
 }
 
-fn map(length: usize) -> *mut u8 {
+fn map(size: usize) -> *mut u8 {
+    let rounded = size.next_multiple_of(HUGE_PAGE_BYTES);
     let protection = libc::PROT_READ | libc::PROT_WRITE;
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     // SAFETY: the kernel chooses a free range, so no memory in use is touched.
-    let start = unsafe { libc::mmap(ptr::null_mut(), length, protection, flags, -1, 0) };
+    let start = unsafe { libc::mmap(ptr::null_mut(), rounded, protection, flags, -1, 0) };
     if start != libc::MAP_FAILED {
-        // SAFETY: this advice changes no byte and no permission.
-        unsafe { libc::madvise(start, length, libc::MADV_HUGEPAGE) };
+        // SAFETY: the advice changes no byte, and nobody has seen the end that is cut off.
+        unsafe {
+            libc::madvise(start, rounded, libc::MADV_HUGEPAGE);
+            libc::mremap(start, rounded, size, 0);
+        }
     }
     null_if_failed(start)
+}
+
+/// If it fails, the old mapping stays as it was.
+///
+/// # Safety
+///
+/// `start` and `old_size` are those of a mapping from [`map`] or from this function.
+unsafe fn remap(start: *mut u8, old_size: usize, size: usize) -> *mut u8 {
+    let rounded = size.next_multiple_of(HUGE_PAGE_BYTES);
+    // SAFETY: the caller vouches for the mapping, and has no use for the bytes beyond `size`.
+    unsafe {
+        if size <= old_size {
+            return null_if_failed(libc::mremap(start.cast(), old_size, size, 0));
+        }
+        let moved = libc::mremap(start.cast(), old_size, rounded, libc::MREMAP_MAYMOVE);
+        if moved != libc::MAP_FAILED {
+            libc::mremap(moved, rounded, size, 0);
+        }
+        null_if_failed(moved)
+    }
 }
 
 fn null_if_failed(start: *mut libc::c_void) -> *mut u8 {

@@ -177,7 +177,7 @@ impl Stream {
 }
 
 /// A pipe holds 64 KiB, so a large line would wake its reader for each such piece. The new size is
-/// modest, because all of a user's pipes share one allowance.
+/// modest, because Linux limits the total size of a user's pipes (`fs.pipe-user-pages-soft`).
 #[cfg(target_os = "linux")]
 fn enlarge_if_pipe(file: &File) {
     use nix::fcntl::{F_GETPIPE_SZ, F_SETPIPE_SZ};
