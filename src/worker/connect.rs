@@ -90,3 +90,24 @@ fn enter_sandbox(channel: &mut ChildEnd, prepared: &Prepared) -> Result<(), Fail
     let _ = channel.queue(&Report::Unconfined(missing), &[]);
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::worker::testing::Rig;
+
+    #[test]
+    fn addresses_are_reported_first_unless_they_came_as_a_hint() {
+        for is_hinted in [false, true] {
+            let mut rig = Rig::new();
+            let config = &mut rig.prepared.config;
+            if is_hinted {
+                config.hints.addresses = look_up(&config.destination).unwrap();
+                config.hints.lookup = Lookup::Skip;
+            }
+            assert!(connect(&mut rig.channel, &rig.prepared).is_ok());
+            let has_looked_up = matches!(rig.reports().first(), Some(Report::Found(_)));
+            assert_eq!(has_looked_up, !is_hinted);
+        }
+    }
+}

@@ -101,3 +101,31 @@ fn bad_header(name: &str) -> Failure {
     let next = "remove it from the value that the header is made of";
     Failure::new(Stage::Envelope, cause, next)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+    use crate::channel::Expects;
+    use crate::worker::testing::Rig;
+
+    #[test]
+    fn request_that_fails_a_check_is_neither_announced_nor_sent() {
+        let mut rig = Rig::new();
+        let (mut connection, mut server) = rig.connect();
+        let mut job = Job::example(Expects::Acceptance);
+        job.headers.push(("X-Note".into(), "two\r\nlines".into()));
+        let order = Order {
+            job,
+            body: b"{}".into(),
+            credential: None,
+            command_headers: None,
+        };
+        let config = &rig.prepared.config;
+        assert!(!perform(order, &mut connection, &mut rig.channel, config).unwrap());
+        drop(connection);
+        assert_eq!(server.read(&mut [0]).unwrap(), 0);
+        assert!(matches!(rig.reports()[..], [Report::Failed(_)]));
+    }
+}

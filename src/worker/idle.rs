@@ -44,3 +44,22 @@ fn closed() -> Failure {
     let cause = "the server closed the connection before the request";
     Failure::new(Stage::Transport, cause, TRY_AGAIN).transient()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+    use crate::worker::testing::Rig;
+
+    #[test]
+    fn server_that_speaks_before_the_request_has_given_the_connection_up() {
+        let rig = Rig::new();
+        let destination = &rig.prepared.config.destination;
+        let (mut connection, mut server) = rig.connect();
+        assert!(check_open(&mut connection, destination).is_ok());
+        server.write_all(b"HTTP/1.1 408 Timeout\r\n\r\n").unwrap();
+        let failure = await_job(&rig.channel, &mut connection, destination).unwrap_err();
+        assert!(failure.transient);
+    }
+}

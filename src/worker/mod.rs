@@ -19,6 +19,8 @@ mod response;
 mod serve;
 mod sse;
 mod summary;
+#[cfg(test)]
+mod testing;
 mod token;
 
 use std::io;

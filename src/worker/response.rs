@@ -137,7 +137,8 @@ impl Reader<'_> {
             if body.is_over() {
                 break;
             }
-            // A buffer that has its size from the start gets huge pages, and never moves.
+            // Room for the whole body is quicker to fill than a buffer that keeps growing. If it is
+            // refused, the buffer grows as usual.
             let _ = bytes.try_reserve_exact(announced.unwrap_or(0) as usize);
             // A 202 that gives no length may leave the connection open with nothing to come.
             let is_doubtful = answer.head.status == 202 && announced.is_none() && bytes.is_empty();
@@ -240,15 +241,11 @@ impl Reader<'_> {
 #[cfg(test)]
 mod tests {
     use std::io::Write;
-    use std::net::TcpListener;
 
     use super::*;
-    use crate::channel::ParentEnd;
-    use crate::net::{Network, Trust, WaitLimits};
     use crate::rpc::{Id, Stage};
-    use crate::worker::config::{ReadTimeouts, SandboxChoice};
+    use crate::worker::testing::{BUDGET, Rig};
 
-    const BUDGET: usize = 100;
     const REPLY: &str = r#"{"jsonrpc":"2.0","id":"a","result":{}}"#;
     const ERROR: &str = r#"{"jsonrpc":"2.0","id":null,"error":{"code":1,"message":"no"}}"#;
 
@@ -260,50 +257,15 @@ mod tests {
     }
 
     fn reports(response: &str) -> (Vec<Report>, bool) {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let network = Network {
-            proxies: Default::default(),
-            trust: Default::default(),
-            ipv4: false,
-            resolve: Vec::new(),
-            connect_timeout: Duration::from_secs(10),
-        };
-        let config = WorkerConfig {
-            destination: network.destination(&url.parse().unwrap()).unwrap(),
-            hints: Default::default(),
-            trust: Trust::default(),
-            sandbox: SandboxChoice::Off,
-            response_bytes: BUDGET,
-            read_timeouts: ReadTimeouts::default(),
-            tracing: false,
-        };
-        let destination = &config.destination;
-        let tls = config.trust.client_config().unwrap();
-        let addresses = destination.lookup().unwrap();
-        let socket = destination.connect(&addresses, WaitLimits::default());
-        let socket = socket.unwrap();
-        let mut connection = destination.establish(socket, &tls, &mut drop).unwrap();
-        let (mut server, _) = listener.accept().unwrap();
+        let mut rig = Rig::new();
+        let (mut connection, mut server) = rig.connect();
         server.write_all(response.as_bytes()).unwrap();
         drop(server);
 
-        let (mut parent, child) = ParentEnd::pair(BUDGET).unwrap();
         let job = Job::example(Expects::Reply(Id::text("a".into())));
-        let is_reusable = read(
-            &job,
-            None,
-            &config,
-            &mut connection,
-            &mut ChildEnd::new(child),
-        )
-        .unwrap();
-        let mut frames = Vec::new();
-        while parent.receive(&mut [0; 4096], &mut frames).unwrap() {}
-        (
-            frames.into_iter().map(|frame| frame.head).collect(),
-            is_reusable,
-        )
+        let config = &rig.prepared.config;
+        let is_reusable = read(&job, None, config, &mut connection, &mut rig.channel).unwrap();
+        (rig.reports(), is_reusable)
     }
 
     fn whole(status: u16, media_type: &str, body: &str) -> String {

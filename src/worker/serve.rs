@@ -42,3 +42,17 @@ pub fn serve(channel: &mut ChildEnd, prepared: &Prepared) -> io::Result<()> {
         sys::exit_now(0);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::worker::testing::Rig;
+
+    #[test]
+    fn worker_that_only_looks_the_name_up_is_never_ready() {
+        let mut rig = Rig::new();
+        rig.prepared.config.hints.lookup = Lookup::Only;
+        serve(&mut rig.channel, &rig.prepared).unwrap();
+        assert!(matches!(rig.reports()[..], [Report::Found(_)]));
+    }
+}

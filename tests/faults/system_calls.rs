@@ -94,6 +94,21 @@ fn short_writes_lose_nothing_with_or_without_the_kernels_help() {
     }
 }
 
+#[test]
+fn running_out_of_local_ports_names_the_flag_that_needs_fewer() {
+    let Some(strace) = Strace::find() else { return };
+    let server = Fixture::http();
+    let mut host = strace
+        .inject("connect", "error=EADDRNOTAVAIL")
+        .args(&["--follow-forks"])
+        .args(&[Launch::BINARY, &server.url(), "--retry-window=0"])
+        .start();
+    host.call("echo", json!({}))
+        .assert_failure("connect", "not-sent")
+        .assert_says("--requests-per-worker");
+    host.finish();
+}
+
 /// An outer sandbox may kill for the call, as systemd's does, or only fail it.
 #[test]
 fn sandbox_that_cannot_be_entered_is_given_up_unless_it_is_required() {
