@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::json_scan::{gap_length, string_length, value_length};
 use super::outline::Outline;
 
-/// A shorter text is searched faster than it is outlined.
+/// A shorter text needs no [`Outline`], because searching it is quick.
 const OUTLINE_FROM_BYTES: usize = 16 * 1024;
 
 /// One valid JSON value, borrowed, with no white space around it.
@@ -352,7 +352,8 @@ impl<'a> Iterator for Values<'a> {
     }
 }
 
-/// A text that has an outline is valid.
+/// Validates a large object and notes where its members lie. `None` does not mean that the text is
+/// invalid: it may be small, or have no outline for another reason.
 fn outline_if_large(text: &str) -> Option<Rc<Outline>> {
     if text.len() < OUTLINE_FROM_BYTES {
         return None;

@@ -127,7 +127,7 @@ impl ObjectReader<'_> {
         })
     }
 
-    /// If the gap before the token is not valid, `serde_json` refuses the text.
+    /// Skips white space, commas and colons. `serde_json` checks that they are the right ones.
     fn next_token(&self, from: usize) -> usize {
         from + gap_length(&self.text.as_bytes()[from..])
     }

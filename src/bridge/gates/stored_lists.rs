@@ -4,6 +4,9 @@
 //! error drops the connector for good. So the host waits for the server for `--start-wait` in all.
 //! After that this gate answers the opening requests from the store, while the connection goes on
 //! in the background and the lists are fetched anew.
+//!
+//! All the decisions are here. [`ListStore`] only holds the results, and [`ListRefresh`] only
+//! fetches them again.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};

@@ -307,8 +307,8 @@ impl Sessions {
             return;
         }
         cx.command(ServerCommand::RestoreTransport);
-        // If the server has turned out to be modern, most calls no longer need a session. Every
-        // other must end here, or it would ask for one again, without end.
+        // The calls that still need a session fail here, or they would ask for one for ever. The
+        // others can go on, because the server has turned out to be modern.
         let ending = ending_for_waiting_calls(call, ending);
         for waiting in cx.calls.waiting_for(Need::Session(key)) {
             if era.dialect_of(waiting, cx).is_legacy() {
@@ -337,7 +337,8 @@ fn ending_for_waiting_calls(handshake: &Call, ending: Ending) -> Ending {
         return ending;
     };
     let result = match (ending, handshake.last_failure()) {
-        // The handshake was given up, because the probes after its refusal found a modern server.
+        // The handshake was refused, and then given up because the server is modern. `Ended` would
+        // read as a success, so the calls get that refusal.
         (Ending::Ended, Some(refusal)) => refusal.clone(),
         (ending, _) => ExchangeResult { attempt, ending },
     };
@@ -359,6 +360,7 @@ fn fits_a_header(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::bridge::recovery::Recovery;
     use crate::bridge::testing::*;
 
     #[test]
@@ -386,11 +388,19 @@ mod tests {
         }
         rig.command(ServerCommand::MakeHandshake);
         rig.command(ServerCommand::OpenSession(SessionKey::Default));
-        rig.command(ServerCommand::FoundModernServer);
         let handshake = rig.tasks(ServerTask::Initialize)[0];
+        let refused = rig.refuse(handshake, 400);
+        rig.on(handshake, |call, server, cx| {
+            Recovery::new(0).handle(call, refused, server, cx)
+        });
+        rig.apply_effects();
+        let discovery = json!({"supportedVersions": ["2026-07-28"]});
+        rig.answer_task(ServerTask::Probe, 200, result(discovery));
         rig.remove(handshake, Some(&Ending::Ended));
-        let effects = rig.apply_effects();
-        assert!(matches!(effects[..], [Effect::Finish(call, _)] if call == stray));
+        let [Effect::Finish(call, Ending::Failed(failure))] = &rig.apply_effects()[..] else {
+            panic!("not exactly one call has failed");
+        };
+        assert_eq!((*call, failure.stage), (stray, Stage::Session));
     }
 
     #[test]

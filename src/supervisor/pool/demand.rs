@@ -14,6 +14,7 @@ const MAX_SPARES: usize = 32;
 const RECENT: Duration = Duration::from_secs(10);
 /// A session opens with `initialize`, its notification, a listening stream and up to four lists.
 const OPENING_JOBS: usize = 7;
+/// Those up to and including the first list, which is what a host waits for at its start.
 const JOBS_TO_FIRST_LIST: usize = 4;
 
 /// A server that connects within this time is near.
@@ -49,8 +50,8 @@ impl Demand {
         }
     }
 
-    /// Whether the session has had a job, but none after its first list.
-    pub fn is_opening(&self) -> bool {
+    /// Whether the host is probably still waiting for its first list, judged by the number of jobs.
+    pub fn is_before_first_list(&self) -> bool {
         (1..=JOBS_TO_FIRST_LIST).contains(&self.jobs_so_far)
     }
 

@@ -124,11 +124,11 @@ impl Supply {
     }
 
     /// A spare waits for the pause after failures. Unless the spares are running out, it also waits
-    /// for a moment when it delays no reply. The first spares are meant to run out: they are just
-    /// enough to open the session.
+    /// for a moment when it delays no reply. At launch it always waits, because the first spares
+    /// are enough to get the host its first list.
     fn earliest_refill(&self, workers: &[Worker], unused: usize) -> Option<Instant> {
         let mut earliest = self.health.paused_until();
-        if unused > RUNNING_OUT || self.target.is_opening() {
+        if unused > RUNNING_OUT || self.target.is_before_first_list() {
             let after_reply = self.last_reply_at.map(|reply| reply + PAUSE_AFTER_REPLY);
             earliest = earliest.max(after_reply);
             for worker in workers.iter().filter(|worker| worker.has_job()) {

@@ -94,8 +94,8 @@ impl Target {
         missing.min(self.scarcity.max_spares(last_request))
     }
 
-    pub fn is_opening(&self) -> bool {
-        self.demand.is_opening()
+    pub fn is_before_first_list(&self) -> bool {
+        self.demand.is_before_first_list()
     }
 
     /// Until when spares are started and kept. With `None` no more start, but the idle ones stay for
