@@ -39,7 +39,7 @@ fn linker_script(list: &str) -> String {
         script += &format!("*(.text.{name} .text.unlikely.{name})\n");
     }
     script += "} } INSERT AFTER .text;\n";
-    // These crates' large tables are seldom read, so they leave the constants that are.
+    // Few sessions read these crates' large tables, so they are moved away from the other constants.
     script += "SECTIONS { .rodata.rare : {\n";
     script += "*(.rodata.*brotli* .rodata.*crc32fast* .rodata.*encoding_rs*)\n";
     script + "} } INSERT AFTER .eh_frame;\n"

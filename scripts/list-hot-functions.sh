@@ -35,7 +35,8 @@ done
 export LC_ALL=C
 nm --defined-only --format=just-symbols "$binary" | sort -u >"$scratch/ours"
 
-# Prints the functions of ours that ran. A * replaces each hash and number, which change from build to build.
+# Prints the functions of ours that ran. A * replaces each hash and number, because they change from
+# build to build.
 functions_in() {
     sed -n "s/^fn=\([^']*\).*/\1/p" "$@" | sort -u | comm -12 - "$scratch/ours" |
         sed -E 's/17h[0-9a-f]{16}E.*/17h*/; s/Cs[0-9a-zA-Z]+_/Cs*_/g; /^_R/s/(\.[0-9]+)?$/*/' | sort -u
@@ -53,5 +54,6 @@ functions_in "${workers[@]}" >"$scratch/worker"
     echo "# What it runs in a longer session, when a B-tree has more than one node:"
     printf '%s\n' '_ZN5alloc11collections5btree'{3fix,4node,8navigate}'*'
     echo "# Where the compiler merges equal functions, any one of their names may be the one that stays:"
-    printf '%s\n' {_ZN4core3ptr,_ZN4core3str,_ZN4core5slice29,_ZN5alloc3str,_ZN9hashbrown}'*' '_R*4core*str*' '_R*4core5slice5index*'
+    printf '%s\n' {_ZN4core3ptr,_ZN4core3str,_ZN4core5slice29,_ZN5alloc3str,_ZN9hashbrown}'*'
+    printf '%s\n' '_R*4core*str*' '_R*4core5slice5index*'
 } >hot-functions.txt

@@ -71,9 +71,7 @@ impl Id {
     pub fn is_echoed_by(&self, echo: &Self) -> bool {
         use IdValue::{Number, Text};
         match (&self.value, &echo.value) {
-            (Number(ours), Number(theirs)) if ours != theirs => {
-                ours.parse::<f64>() == theirs.parse::<f64>()
-            }
+            (Number(ours), Number(theirs)) => ours.parse::<f64>() == theirs.parse::<f64>(),
             (Number(ours) | Text(ours), Number(theirs) | Text(theirs)) => ours == theirs,
         }
     }
@@ -81,11 +79,10 @@ impl Id {
 
 /// Spells `1.0` and `1e0` as `1`, and leaves an integer of any length as it is.
 fn plain_number(spelling: &str) -> String {
-    if !spelling.contains(['.', 'e', 'E']) {
-        return spelling.to_owned();
-    }
     match spelling.parse::<f64>() {
-        Ok(number) if number.abs() < 1e30 => number.to_string(),
+        Ok(number) if spelling.contains(['.', 'e', 'E']) && number.abs() < 1e30 => {
+            number.to_string()
+        }
         _ => spelling.to_owned(),
     }
 }
