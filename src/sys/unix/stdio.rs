@@ -15,8 +15,6 @@ use super::poll::{Poll, Pollable, Source};
 use super::{desktop, files};
 use crate::sys::interest::Interest;
 
-const LARGE_WRITE_BYTES: usize = 1 << 20;
-
 /// Stdin without the standard library's buffer.
 pub fn clone_stdin() -> io::Result<OwnedFd> {
     io::stdin().as_fd().try_clone_to_owned()
@@ -38,7 +36,6 @@ pub fn take_stdout() -> io::Result<Stream> {
 pub struct Stream {
     file: File,
     kind: Kind,
-    was_enlarged: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,11 +60,7 @@ impl Stream {
             kind if kind.is_fifo() => Kind::Pipe,
             _ => Kind::Device,
         };
-        Ok(Self {
-            file,
-            kind,
-            was_enlarged: false,
-        })
+        Ok(Self { file, kind })
     }
 
     /// Confirms a hang-up that a poll has reported. macOS also reports one when only the reading
@@ -96,10 +89,6 @@ impl Stream {
 
     /// Writes what fits now, which may be nothing.
     pub fn write(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
-        if !self.was_enlarged && pieces.iter().any(|piece| piece.len() >= LARGE_WRITE_BYTES) {
-            self.was_enlarged = true;
-            enlarge_if_pipe(&self.file);
-        }
         let written = match self.kind {
             Kind::Socket(flags) => sendmsg::<()>(self.file.as_raw_fd(), pieces, &[], flags, None)
                 .map_err(io::Error::from),
@@ -175,21 +164,6 @@ impl Stream {
         self.file.write(&safe)
     }
 }
-
-/// A pipe holds 64 KiB, so a large line would wake its reader for each such piece. The new size is
-/// modest, because Linux limits the total size of a user's pipes (`fs.pipe-user-pages-soft`).
-#[cfg(target_os = "linux")]
-fn enlarge_if_pipe(file: &File) {
-    use nix::fcntl::{F_GETPIPE_SZ, F_SETPIPE_SZ};
-    const PIPE_BYTES: libc::c_int = 256 * 1024;
-
-    if fcntl(file, F_GETPIPE_SZ).is_ok_and(|size| size < PIPE_BYTES) {
-        let _ = fcntl(file, F_SETPIPE_SZ(PIPE_BYTES));
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn enlarge_if_pipe(_: &File) {}
 
 /// When it sends, macOS ignores `MSG_DONTWAIT` and heeds only a flag of its own.
 fn flags_for_sending() -> MsgFlags {
