@@ -1,6 +1,8 @@
 //! Whom the bridge trusts, and how it proves who it is.
 
-use std::fs;
+use std::io::{self, Write};
+use std::net::TcpListener;
+use std::{fs, thread};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
@@ -77,12 +79,21 @@ fn test_ca_is_not_trusted_unasked() {
 
 #[test]
 fn server_that_speaks_no_tls_is_a_tls_error() {
-    let server = Fixture::http();
-    let mut host = Launch::to(&server.url().replace("http:", "https:"))
-        .args(&["--connect-timeout=500ms", "--retry-window=100ms"])
-        .start();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/mcp", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for mut socket in listener.incoming().flatten() {
+            // This is how a plain HTTP server answers a ClientHello.
+            let _ = socket.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n");
+            // Closing with unread bytes would reset the connection, and could lose the answer.
+            let _ = io::copy(&mut socket, &mut io::sink());
+        }
+    });
+    let mut host = Launch::to(&url).args(&["--spares=0"]).start();
     host.call("echo", json!({}))
-        .assert_failure("tls", "not-sent");
+        .assert_failure("tls", "not-sent")
+        .assert_says("does not speak TLS")
+        .assert_says("http://");
 }
 
 #[test]
