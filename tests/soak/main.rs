@@ -12,8 +12,8 @@ mod mix;
 mod server;
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Instant;
-use std::{env, fs};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
 use nix::sys::signal::Signal;
 
@@ -29,6 +29,7 @@ const RESTART_EVERY: usize = 4999;
 const SIGNALS: [Signal; 3] = [Signal::SIGKILL, Signal::SIGSTOP, Signal::SIGTERM];
 /// What the allocator may keep. Over 500,000 calls, a leak of two bytes a call is more.
 const SLACK_KIB: u64 = 768;
+const SETTLING_TIME: Duration = Duration::from_millis(200);
 
 #[test]
 #[ignore = "it takes half an hour on two cores; run scripts/soak.sh"]
@@ -175,14 +176,22 @@ impl Soak {
     fn rest(&mut self, calls: usize) -> Footprint {
         self.take_replies(0);
         let pid = self.host.pid();
-        let footprint = eventually("the workers to be reaped", || {
-            let children = process::children(pid);
+        let sample = || {
             let open = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
+            (process::children(pid), open)
+        };
+        let footprint = eventually("the workers to be reaped", || {
+            let (children, open) = sample();
+            // A channel is opened before its worker starts, and may be closed after it is reaped.
+            // So a count is used only if it lasts, as a leak would.
+            thread::sleep(SETTLING_TIME);
+            let is_settled = sample() == (children.clone(), open);
             let footprint = Footprint {
                 descriptors: open.checked_sub(children.len())?,
                 heap_kib: process::figure(pid, "RssAnon"),
             };
-            (children.len() <= 1 && children == self.host.workers()).then_some(footprint)
+            let are_reaped = children.len() <= 1 && children == self.host.workers();
+            (is_settled && are_reaped).then_some(footprint)
         });
         let Self {
             kills,
