@@ -223,7 +223,7 @@ impl Server {
     pub fn exchange_ended(&mut self, call: &Call, result: &ExchangeResult, cx: &mut Context<'_>) {
         let attempt = &result.attempt;
         if attempt.verb == Verb::Post {
-            self.learn_target(result);
+            self.learn_target(result, cx.now);
         }
         // Without an event to go on from, the next stream will not bring what this one still owed.
         if call.is_task(ServerTask::Listen)
@@ -268,7 +268,7 @@ impl Server {
     }
 
     /// Only a JSON-RPC reply proves that an MCP server is at a URL. Any page may accept a POST.
-    fn learn_target(&mut self, result: &ExchangeResult) {
+    fn learn_target(&mut self, result: &ExchangeResult, now: Instant) {
         let attempt = &result.attempt;
         let target = match attempt.dialect {
             Dialect::OldSse => self.sessions.endpoint_mut(attempt.session),
@@ -276,10 +276,12 @@ impl Server {
         };
         let Some(target) = target else { return };
         match result.ending {
-            Ending::Reply(_) if result.has_ok_status() => target.remember(&attempt.url),
+            Ending::Reply(_) if result.has_ok_status() => {
+                target.remember(&attempt.url, attempt.started)
+            }
             Ending::Ended => {}
             _ if result.outcome() == Outcome::NotSent => {}
-            _ => target.forget(&attempt.url),
+            _ => target.note_failure(&attempt.url, now),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Where requests go: a configured URL, or the place that it redirects to.
 
+use std::time::Instant;
+
 use crate::redact::Url;
 
 /// A redirect is remembered only while POSTs succeed at its target. So one that applies to a single
@@ -8,6 +10,8 @@ use crate::redact::Url;
 pub struct Target {
     configured: Url,
     redirected: Option<Url>,
+    /// When a POST last failed at a place that a redirect led to.
+    failed_at: Option<Instant>,
 }
 
 impl Target {
@@ -15,6 +19,7 @@ impl Target {
         Self {
             configured,
             redirected: None,
+            failed_at: None,
         }
     }
 
@@ -27,11 +32,21 @@ impl Target {
         self.redirected.as_ref().unwrap_or(&self.configured)
     }
 
-    /// A POST to `url` has brought a reply.
-    pub fn remember(&mut self, url: &Url) {
-        if url != self.current() {
+    /// A POST that left for `url` at `started` has brought a reply.
+    pub fn remember(&mut self, url: &Url, started: Instant) {
+        // The reply to a slow call can come from a place that has gone since.
+        let is_outdated = self.failed_at.is_some_and(|failed| started <= failed);
+        if url != self.current() && !is_outdated {
             self.redirected = (*url != self.configured).then(|| url.clone());
         }
+    }
+
+    /// A POST to `url` has failed.
+    pub fn note_failure(&mut self, url: &Url, now: Instant) {
+        if *url != self.configured {
+            self.failed_at = Some(now);
+        }
+        self.forget(url);
     }
 
     /// A POST to `url` has brought no reply.
@@ -69,12 +84,25 @@ mod tests {
 
     #[test]
     fn a_redirect_is_remembered_until_a_post_fails_there() {
+        let now = Instant::now();
         let mut target = Target::new(url("/mcp"));
-        target.remember(&url("/new"));
-        target.forget(&url("/other"));
+        target.remember(&url("/new"), now);
+        target.note_failure(&url("/other"), now);
         assert_eq!(*target.current(), url("/new"));
-        target.forget(&url("/new"));
+        target.note_failure(&url("/new"), now);
         assert_eq!(*target.current(), url("/mcp"));
+    }
+
+    #[test]
+    fn a_late_reply_does_not_bring_back_a_redirect_that_has_failed() {
+        let start = Instant::now();
+        let after = |seconds| start + std::time::Duration::from_secs(seconds);
+        let mut target = Target::new(url("/mcp"));
+        target.note_failure(&url("/new"), after(1));
+        target.remember(&url("/new"), start);
+        assert_eq!(*target.current(), url("/mcp"));
+        target.remember(&url("/new"), after(2));
+        assert_eq!(*target.current(), url("/new"));
     }
 
     #[test]
