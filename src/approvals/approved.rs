@@ -1,6 +1,7 @@
 //! What has been approved of one server, whole and as digests, and what a bridge may add to it.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
@@ -35,10 +36,14 @@ pub struct Variant {
 /// What a running bridge keeps of [`Approved`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Approvals {
-    pub tools: Option<BTreeMap<String, Vec<Digest>>>,
+    pub tools: Option<ToolDigests>,
     pub instructions: Option<Vec<Digest>>,
     pub why_empty: Option<String>,
 }
+
+/// The name and the digest of each approved definition, sorted. A clone shares them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolDigests(Rc<[(String, Digest)]>);
 
 /// What a bridge may write. Only `review` replaces what has been approved.
 #[derive(Clone, Debug)]
@@ -119,37 +124,53 @@ impl Approved {
     }
 
     pub fn digests(&self) -> Approvals {
-        let mut approvals = Approvals {
-            tools: self.tools.as_ref().map(Approvals::of_tools),
-            instructions: self.instructions.as_ref().map(|text| vec![text.digest()]),
-            why_empty: self.why_empty.clone(),
-        };
+        let mut tools = self.tools.as_ref().map(|tools| {
+            Vec::from_iter(
+                tools
+                    .iter()
+                    .map(|(name, tool)| (name.clone(), tool.digest())),
+            )
+        });
+        let mut instructions = self.instructions.as_ref().map(|text| vec![text.digest()]);
         for variant in &self.variants {
-            let digests = match &variant.tool {
-                Some(name) => {
-                    let tools = approvals.tools.get_or_insert_default();
-                    tools.entry(name.clone()).or_default()
-                }
-                None => approvals.instructions.get_or_insert_default(),
-            };
-            digests.push(variant.definition.digest());
+            let digest = variant.definition.digest();
+            match &variant.tool {
+                Some(name) => tools.get_or_insert_default().push((name.clone(), digest)),
+                None => instructions.get_or_insert_default().push(digest),
+            }
         }
-        approvals
+        Approvals {
+            tools: tools.map(ToolDigests::new),
+            instructions,
+            why_empty: self.why_empty.clone(),
+        }
     }
 }
 
 impl Approvals {
-    fn of_tools(tools: &Tools) -> BTreeMap<String, Vec<Digest>> {
-        let digests = |(name, tool): (&String, &Definition)| (name.clone(), vec![tool.digest()]);
-        tools.iter().map(digests).collect()
-    }
-
     /// Whether the tool is new or changed. Before the first complete list, none is.
     pub fn withholds(&self, name: &str, digest: Digest) -> bool {
-        let Some(tools) = &self.tools else {
-            return false;
-        };
-        !tools.get(name).is_some_and(|all| all.contains(&digest))
+        let tools = self.tools.as_ref();
+        tools.is_some_and(|tools| !tools.of(name).any(|approved| approved == digest))
+    }
+
+    /// Whether no definition of the tool is approved. Before the first complete list, none is new.
+    pub fn is_new(&self, name: &str) -> bool {
+        let tools = self.tools.as_ref();
+        tools.is_some_and(|tools| tools.of(name).next().is_none())
+    }
+}
+
+impl ToolDigests {
+    pub fn new(mut tools: Vec<(String, Digest)>) -> Self {
+        tools.sort_unstable();
+        Self(tools.into())
+    }
+
+    fn of(&self, name: &str) -> impl Iterator<Item = Digest> {
+        let before = self.0.partition_point(|(other, _)| other.as_str() < name);
+        let own = self.0.iter().skip(before);
+        own.map_while(move |(other, digest)| (other == name).then_some(*digest))
     }
 }
 

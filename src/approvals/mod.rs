@@ -10,7 +10,7 @@ mod definition;
 mod files;
 pub mod lock_file;
 
-pub use approved::{Approvals, Approved, Scope, Tools, Unusable, Update, Variant};
+pub use approved::{Approvals, Approved, Scope, ToolDigests, Tools, Unusable, Update, Variant};
 pub use canonical::canonical;
 pub use definition::{Definition, Digest};
 pub use files::{ApprovalFiles, Stored};

@@ -165,6 +165,20 @@ impl<'a> Json<'a> {
         self.splice(edits.into_iter().map(|(old, new)| (self.span_of(old), new)))
     }
 
+    /// A copy in which `array`, taken from this value, has other items.
+    pub fn replacing_items(
+        self,
+        array: Json<'a>,
+        items: impl IntoIterator<Item = impl JsonText>,
+    ) -> JsonBuf {
+        let span = self.span_of(array);
+        let mut text = String::with_capacity(self.0.len());
+        text.push_str(&self.0[..span.start]);
+        push_joined(&mut text, '[', items, ']');
+        text.push_str(&self.0[span.end..]);
+        JsonBuf::from_valid(text)
+    }
+
     /// Where `part`, which is a slice of this value, lies in it.
     fn span_of(self, part: Json<'_>) -> Range<usize> {
         let start = part.0.as_ptr().addr() - self.0.as_ptr().addr();
@@ -183,6 +197,23 @@ impl<'a> Json<'a> {
         text.push_str(&self.0[copied..]);
         JsonBuf::from_valid(text)
     }
+}
+
+/// Writes the parts between two brackets, with commas.
+fn push_joined(
+    text: &mut String,
+    open: char,
+    parts: impl IntoIterator<Item = impl fmt::Display>,
+    close: char,
+) {
+    text.push(open);
+    for (index, part) in parts.into_iter().enumerate() {
+        if index > 0 {
+            text.push(',');
+        }
+        let _ = write!(text, "{part}");
+    }
+    text.push(close);
 }
 
 /// One valid JSON value on one line, owned. A clone shares the text.
@@ -236,14 +267,8 @@ impl JsonBuf {
     }
 
     fn joined(open: char, parts: impl IntoIterator<Item = impl fmt::Display>, close: char) -> Self {
-        let mut text = String::from(open);
-        for (index, part) in parts.into_iter().enumerate() {
-            if index > 0 {
-                text.push(',');
-            }
-            let _ = write!(text, "{part}");
-        }
-        text.push(close);
+        let mut text = String::new();
+        push_joined(&mut text, open, parts, close);
         Self::from_valid(text)
     }
 

@@ -9,7 +9,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::guard::{Guard, ToolCall, with_single};
-use crate::approvals::{Approvals, Definition, Digest, Scope, Tools, Unusable, Update, Variant};
+use crate::approvals::{
+    Approvals, Definition, Digest, Scope, ToolDigests, Tools, Unusable, Update, Variant,
+};
 use crate::bridge::actions::Action;
 use crate::bridge::calls::NewCall;
 use crate::bridge::config::Policy;
@@ -52,7 +54,7 @@ impl Guard for Lock {
     }
 
     fn needs_definition(&self, tool: &str, policy: &Policy) -> bool {
-        policy.lock && self.unusable.is_none() && !self.is_new(tool)
+        policy.lock && self.unusable.is_none() && !self.approvals.is_new(tool)
     }
 
     fn check(&mut self, call: &ToolCall<'_>, cx: &mut Context<'_>) -> Decision {
@@ -66,7 +68,7 @@ impl Guard for Lock {
             .definition
             .is_ok_and(|tool| self.allows(call.tool, tool));
         let why = match call.definition {
-            _ if self.is_new(call.tool) => match &self.approvals.why_empty {
+            _ if self.approvals.is_new(call.tool) => match &self.approvals.why_empty {
                 Some(why) => format!("is not approved, since {why}"),
                 None => "is not among the approved tools".into(),
             },
@@ -197,11 +199,6 @@ impl Lock {
         }
     }
 
-    fn is_new(&self, tool: &str) -> bool {
-        let approved = self.approvals.tools.as_ref();
-        approved.is_some_and(|tools| !tools.contains_key(tool))
-    }
-
     fn allows(&mut self, name: &str, tool: Json<'_>) -> bool {
         let Some(digest) = self.digest_of(tool) else {
             return false;
@@ -225,15 +222,16 @@ impl Lock {
 
     fn approve_first_list(&mut self, catalog: &Catalog, cx: &mut Context<'_>) {
         let mut tools = Tools::new();
-        let approved = self.approvals.tools.get_or_insert_default();
+        let mut approved = Vec::new();
         for (_, tool) in catalog.definitions() {
             if let Some((name, definition)) = Definition::of_tool(tool) {
                 let digest = definition.digest();
                 self.digests.insert(Digest::of(tool.text()), digest);
-                approved.insert(name.clone(), vec![digest]);
+                approved.push((name.clone(), digest));
                 tools.insert(name, definition);
             }
         }
+        self.approvals.tools = Some(ToolDigests::new(approved));
         let count = tools.len();
         let message = format!("--lock-tools takes the server's {count} tools as approved");
         cx.log(LogEntry::new(Level::Info, "tools-locked", message));

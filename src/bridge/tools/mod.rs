@@ -35,14 +35,12 @@ impl<'a> ToolList<'a> {
             return reply;
         };
         edit(&mut list);
-        let written = list.written();
-        // The edited definitions go before the reply is copied, which saves the list's size.
-        let sent = list.sent;
-        drop(list);
-        let Some(tools) = written else {
+        if list.is_as_sent() {
             return reply;
-        };
-        let json = reply.json().view().replacing([(sent, tools)]);
+        }
+        let tools = list.tools.iter().map(Tool::definition);
+        let tools = tools.chain(list.added.iter().map(JsonBuf::view));
+        let json = reply.json().view().replacing_items(list.sent, tools);
         reply.edited(|_| json)
     }
 
@@ -57,16 +55,9 @@ impl<'a> ToolList<'a> {
         })
     }
 
-    /// `None` if the list is as it was read.
-    fn written(&self) -> Option<JsonBuf> {
+    fn is_as_sent(&self) -> bool {
         let has_edits = self.tools.iter().any(|tool| tool.edited.is_some());
-        if !has_edits && !self.has_removed && self.added.is_empty() {
-            return None;
-        }
-        let tools = self.tools.iter().map(Tool::definition);
-        Some(JsonBuf::array(
-            tools.chain(self.added.iter().map(JsonBuf::view)),
-        ))
+        !has_edits && !self.has_removed && self.added.is_empty()
     }
 
     pub fn tools(&self) -> &[Tool<'a>] {
