@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds each earlier release from git history, and checks that what worked with it works today: its
-# logins, config file, stored lists, installed entries, audit lines, flags and JSON output.
+# logins, config file, stored lists, installed entries, audit lines, flags and JSON output. On Linux
+# that includes an encrypted login, which needs GNOME Keyring.
 # Approved tools, the history and the record of migrations are checked on samples that 18df336 wrote.
 #
 # usage: scripts/test-upgrade.sh [commit]...

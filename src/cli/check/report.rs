@@ -9,6 +9,7 @@ use crate::cli::host_era::HostEra;
 use crate::cli::terminal::count;
 use crate::rpc::{ConfigKeys, Failure, HttpDetails};
 
+/// `check --host` also reads those of earlier releases, so a new field needs a default.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {
     pub name: Option<String>,
@@ -28,6 +29,7 @@ pub struct Report {
     #[serde(default)]
     pub obstacles: Vec<HostObstacle>,
     /// What a host of each era gets. Empty if the server was not reached.
+    #[serde(default)]
     pub eras: Vec<EraResult>,
     /// What a confined process was really denied.
     pub sandbox: Option<Proof>,

@@ -4,7 +4,7 @@
 #[cfg(unix)]
 mod aws;
 #[cfg(target_os = "linux")]
-mod gnome_keyring;
+pub mod gnome_keyring;
 #[cfg(unix)]
 mod header_command;
 #[cfg(not(target_os = "macos"))] // It would use the keychain of whoever runs the tests.

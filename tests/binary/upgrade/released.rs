@@ -59,6 +59,14 @@ fn what_the_release_stores_works_today() {
 
 #[test]
 #[ignore = "needs the last release: run scripts/test-upgrade.sh"]
+fn entries_that_still_run_the_release_pass_their_check() {
+    let site = site_used_by_the_release();
+    let report = succeed(site.today(&["check", "--host", "cursor", "--json"]));
+    assert!(report.contains("install --upgrade cursor"), "{report}");
+}
+
+#[test]
+#[ignore = "needs the last release: run scripts/test-upgrade.sh"]
 fn lists_stored_under_a_capability_file_are_found() {
     let site = Site::new();
     let (token, ca) = (site.home.write("token", "some-token"), cert("ca.pem"));
@@ -80,6 +88,48 @@ fn lists_stored_under_a_capability_file_are_found() {
         host.request("tools/list", json!({})).result(),
         listed.result()
     );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs the last release: run scripts/test-upgrade.sh"]
+fn encrypted_login_is_used_and_refreshed_and_stays_encrypted() {
+    let binary = released_binary();
+    let has_keychain =
+        succeed(Launch::program(&binary).args(&["--help"])).contains("--login-store");
+    if !has_keychain {
+        return;
+    }
+    let Some(desktop) = crate::identities::gnome_keyring::Desktop::start() else {
+        return;
+    };
+    let site = Site::new();
+    let tabs = Tabs::new(&site.home);
+    let login = site.launch(&binary, &["login", "wiki", "--login-store=keychain"]);
+    let login = running(desktop.around(login).env("BROWSER", &tabs.opener));
+    visit(&redirect(&tabs.nth(1), &[("code", "wiki")]));
+    assert_eq!(ended(login).code, 0);
+
+    let token_sent_by = |binary: &str| {
+        let launch = site.launch(binary, &["wiki", "--login=manual"]);
+        let mut host = desktop.around(launch).ready();
+        host.assert_works();
+        host.finish();
+        let call = site.server.received("echo").pop().unwrap();
+        call.bearer().unwrap().to_owned()
+    };
+    assert_eq!(token_sent_by(Launch::BINARY), "wiki-token");
+    site.refuse_token("wiki-token");
+    assert_eq!(token_sent_by(Launch::BINARY), "refreshed-token");
+    let listed = succeed(desktop.around(site.today(&["logins", "--json"])));
+    assert_eq!(
+        listed.parse::<Value>().unwrap()["logins"][0]["encrypted"],
+        true
+    );
+
+    // A host that has not been restarted still runs the release.
+    assert_eq!(token_sent_by(&binary), "refreshed-token");
+    assert_eq!(site.server.count("/token"), 2);
 }
 
 #[test]

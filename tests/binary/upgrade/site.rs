@@ -9,6 +9,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::fixture::Request;
 use crate::fixture::{Fixture, cert};
 use crate::host::{Home, Launch};
 use crate::network::mock_proxy::MockProxy;
@@ -53,6 +54,14 @@ impl Site {
 
     pub fn today(&self, arguments: &[&str]) -> Launch {
         self.launch(Launch::BINARY, arguments)
+    }
+
+    /// Has the server answer 401 to this token from now on.
+    pub fn refuse_token(&self, token: &'static str) {
+        let has_token = move |request: &Request| request.bearer() == Some(token);
+        self.server.on(has_token, |x| {
+            x.header("WWW-Authenticate", "Bearer").status(401);
+        });
     }
 
     /// Replaces the placeholders that samples have for what differs from run to run.

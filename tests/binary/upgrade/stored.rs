@@ -6,7 +6,6 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::site::{SERVERS, Site, URL, assert_keeps_fields, succeed};
-use crate::fixture::Request;
 use crate::host::Launch;
 use crate::host::files::{self, symlink};
 
@@ -119,10 +118,7 @@ fn check_logins(site: &Site) {
 
 fn check_refresh_and_logout(site: &Site) {
     let registrations = site.server.count("/register");
-    let has_old_token = |request: &Request| request.bearer() == Some("wiki-token");
-    site.server.on(has_old_token, |x| {
-        x.header("WWW-Authenticate", "Bearer").status(401);
-    });
+    site.refuse_token("wiki-token");
     assert_eq!(token_of(site, "wiki"), "refreshed-token");
     assert_eq!(site.server.count("/register"), registrations);
 

@@ -7,7 +7,6 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::site::{Site, URL, succeed};
-use crate::fixture::Request;
 use crate::host::{Launch, files};
 
 const HISTORY: &str = ".local/state/mcp-ferry/logs/history.jsonl";
@@ -191,10 +190,7 @@ fn login_is_used_and_refreshed_as_the_same_client() {
     assert_eq!(listed["logins"][0]["server"], URL);
     assert_eq!(token_of_a_call(), "wiki-token");
 
-    let has_old_token = |request: &Request| request.bearer() == Some("wiki-token");
-    site.server.on(has_old_token, |x| {
-        x.header("WWW-Authenticate", "Bearer").status(401);
-    });
+    site.refuse_token("wiki-token");
     assert_eq!(token_of_a_call(), "refreshed-token");
     assert_eq!(site.server.count("/register"), 0);
 }
