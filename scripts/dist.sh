@@ -12,6 +12,8 @@
 # With no argument it builds all four, for this machine. PROFILE=dev makes a quick build, to try the packaging.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# shellcheck source=scripts/lib/toolchain.sh
+source scripts/lib/toolchain.sh
 
 version=$(cargo pkgid | sed 's/.*[#@]//')
 profile=${PROFILE:-release}
@@ -22,12 +24,6 @@ trap 'rm -rf "$scratch" LICENSE-THIRD-PARTY' EXIT
 mkdir -p "$dist"
 # maturin takes licence files from the project's root only.
 python3 scripts/lib/notices.py >LICENSE-THIRD-PARTY
-
-this_machine() {
-    local processor
-    processor=$(uname -m | sed s/arm64/aarch64/)
-    [[ $(uname -s) == Darwin ]] && echo "$processor-apple-darwin" || echo "$processor-unknown-linux-musl"
-}
 
 # Has the program write its man pages and completions. One for another machine cannot, so this machine's does.
 add_manuals() {
@@ -58,7 +54,8 @@ binary_and_wheel() {
         python3 -m zipfile --create "$dist/$folder.zip" "$scratch/$folder"
     else
         cp "$output/mcp-ferry" "$scratch/$folder"
-        tar -czf "$dist/$folder.tar.gz" -C "$scratch" "$folder"
+        # Without the variable, macOS adds a file named ._* for each one with extended attributes.
+        COPYFILE_DISABLE=1 tar -czf "$dist/$folder.tar.gz" -C "$scratch" "$folder"
     fi
 }
 

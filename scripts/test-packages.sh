@@ -7,6 +7,8 @@
 # PROFILE=dev makes the two builds from the source quick.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# shellcheck source=scripts/lib/toolchain.sh
+source scripts/lib/toolchain.sh
 
 root=$PWD
 package=$root/dist/mcp-ferry-$(cargo pkgid | sed 's/.*[#@]//')
@@ -16,7 +18,7 @@ trap 'rm -rf "$scratch"' EXIT
 # Each installs into the current folder. All but the bundle leave the command at bin/mcp-ferry.
 install_binary() {
     mkdir bin
-    tar -xzf "$package"-*.tar.gz -C bin --strip-components 1
+    tar -xzf "$package-$(this_machine).tar.gz" -C bin --strip-components 1
     for file in man/mcp-ferry.1 man/mcp-ferry-login.1 completions/_mcp-ferry config.schema.json; do
         [[ -s bin/$file ]] || {
             echo "The archive lacks $file." >&2

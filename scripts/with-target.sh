@@ -62,6 +62,8 @@ build_startup_objects() {
 }
 
 if has_standard_library "$target" && can_compile_c; then
+    # GCC would have libdbus call libgcc's atomics, and Rust does not link a musl binary with libgcc.
+    [[ $target != aarch64-*-musl ]] || export TARGET_CFLAGS=-mno-outline-atomics
     exec "$@"
 fi
 command -v micromamba >/dev/null || [[ -x $toolchain/bin/zig ]] || {

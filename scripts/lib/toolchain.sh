@@ -6,6 +6,13 @@
 toolchain=${MCP_FERRY_TOOLCHAIN:-${XDG_CACHE_HOME:-$HOME/.cache}/mcp-ferry/toolchain}
 rust_version=1.94
 
+# The target of the released binary that runs here.
+this_machine() {
+    local processor
+    processor=$(uname -m | sed s/arm64/aarch64/)
+    [[ $(uname -s) == Darwin ]] && echo "$processor-apple-darwin" || echo "$processor-unknown-linux-musl"
+}
+
 has_standard_library() {
     compgen -G "$(rustc --print target-libdir --target "$1")/libstd-*" >/dev/null
 }
