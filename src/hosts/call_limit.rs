@@ -19,8 +19,10 @@ pub struct CallLimit {
     pub default_seconds: u64,
     /// The most that the host accepts.
     pub max_seconds: u64,
-    /// A JSON pointer to the member of the file that sets it for every entry.
-    pub for_all_servers: Option<&'static str>,
+    /// In opencode's newer form of entry the member is an object, with the limit in each of these.
+    pub parts: &'static [&'static str],
+    /// JSON pointers to the members of the file that set it for every entry.
+    pub for_all_servers: &'static [&'static str],
 }
 
 /// The value of each is how many of it make a second.
@@ -37,8 +39,31 @@ impl CallLimit {
             unit,
             default_seconds,
             max_seconds: LONGEST_TIMER_SECONDS,
-            for_all_servers: None,
+            parts: &[],
+            for_all_servers: &[],
         }
+    }
+
+    /// The limit that `entry` has.
+    pub fn value_in<'a>(&self, entry: &'a Value) -> Option<&'a Value> {
+        let member = entry.get(self.key)?;
+        let part = self.parts.iter().find_map(|part| member.get(part));
+        Some(part.unwrap_or(member))
+    }
+
+    /// `value`, in the form that `entry` takes. `is_nested` says that it is under `mcp.servers`.
+    ///
+    /// opencode tells the form of an entry by its members, and loses some of one that mixes both.
+    pub fn member_for(&self, entry: &Value, is_nested: bool, value: u64) -> Value {
+        let has = |key| entry.get(key).is_some();
+        let is_newer_form = match entry.get(self.key) {
+            Some(member) => member.is_object(),
+            None => has("disabled") || (!has("enabled") && (is_nested || has("codemode"))),
+        };
+        if self.parts.is_empty() || !is_newer_form {
+            return value.into();
+        }
+        self.parts.iter().map(|part| (*part, value)).collect()
     }
 
     /// The value that fits a bridge with this `--max-time`. `None` if the default fits already.

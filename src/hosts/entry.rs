@@ -174,12 +174,10 @@ impl HostEntry {
         Some((limit.key, limit.value.into()))
     }
 
-    /// The host's limit on a call, if this entry can set it. We know the setting only for the form
-    /// of entry that we write: under opencode's `mcp.servers`, for one, it is not a number.
+    /// The host's limit on a call, if this entry can set it. We know the setting only for the shape
+    /// of entry that we write.
     pub fn call_limit(&self) -> Option<&'static CallLimit> {
-        let is_usual_form =
-            self.place.len() == 2 && self.host.0.shapes.first() == Some(self.shape());
-        if !is_usual_form {
+        if self.host.0.shapes.first() != Some(self.shape()) {
             return None;
         }
         self.host.0.call_limit.as_ref()
@@ -198,8 +196,7 @@ impl HostEntry {
     /// The variables that the entry sets, or has Codex pass on.
     pub fn variables(&self) -> BTreeMap<String, String> {
         let mut variables = BTreeMap::new();
-        let passed_on = self.value["env_vars"].as_array().into_iter().flatten();
-        for name in passed_on.filter_map(Value::as_str) {
+        for name in self.listed_variables() {
             if let Some(value) = self.environment.text(name) {
                 variables.insert(name.to_owned(), value);
             }
@@ -213,6 +210,12 @@ impl HostEntry {
         variables
     }
 
+    /// The names in Codex's `env_vars`, where each is a string or a table with a `name`.
+    fn listed_variables(&self) -> impl Iterator<Item = &str> {
+        let listed = self.value["env_vars"].as_array().into_iter().flatten();
+        listed.filter_map(|item| item.as_str().or(item["name"].as_str()))
+    }
+
     /// Those, and the secret ones that `install` keeps for it.
     pub fn recorded_variables(&self) -> BTreeMap<String, String> {
         let mut variables = self.variables();
@@ -224,7 +227,10 @@ impl HostEntry {
     pub fn folder(&self) -> Option<PathBuf> {
         let folder = self.shape().member(&self.value, "cwd");
         match (folder.as_str(), self.place.as_slice()) {
-            (Some(folder), _) => Some(self.resolve(folder).into()),
+            (Some(folder), _) => {
+                let root = self.environment.project().unwrap_or(Path::new(""));
+                Some(root.join(self.resolve(folder)))
+            }
             (None, [_, project, _, _]) => {
                 Some(PathBuf::from(project)).filter(|project| project.is_dir())
             }
@@ -241,7 +247,7 @@ impl HostEntry {
             .unwrap_or_default();
         let mut references = Map::new();
         for (name, reference) in variables {
-            if !listed.iter().any(|own| own == name) {
+            if !self.listed_variables().any(|own| own == name) {
                 listed.push(name.as_str().into());
             }
             if let Some(usual) = self.host.0.variables.reference(name) {

@@ -46,8 +46,8 @@ pub(super) struct Row {
     pub detach_after: Option<&'static str>,
     /// Whether the host writes its own copy over the file while it runs.
     pub rewrites_file: bool,
-    /// Whether an entry's name may only have ASCII letters, digits, `-` and `_`.
-    pub needs_plain_names: bool,
+    /// What an entry's name may have besides ASCII letters and digits. `None` allows any name.
+    pub name_punctuation: Option<&'static str>,
     /// Whether a user of WSL runs this host on Windows, where it reads none of the Linux files.
     pub runs_outside_wsl: bool,
     /// Whether on Windows it hands an entry's words to cmd.exe, with spaces between and no quotes.
@@ -128,8 +128,21 @@ impl Host {
         self.0.rewrites_file
     }
 
-    pub fn needs_plain_names(self) -> bool {
-        self.0.needs_plain_names
+    /// Fails if the host would refuse an entry of this name.
+    pub fn check_name(self, name: &str) -> Result<(), Problem> {
+        let Some(punctuation) = self.0.name_punctuation else {
+            return Ok(());
+        };
+        if name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+        {
+            return Ok(());
+        }
+        Err(Problem::new(
+            format!("{self} does not take a server of that name"),
+            format!("use ASCII letters, digits and any of {punctuation}"),
+        ))
     }
 
     pub fn runs_outside_wsl(self) -> bool {
@@ -163,8 +176,8 @@ impl Host {
     }
 
     /// Whether the host would take a part of `text` for one of its variables, and replace it.
-    pub fn sees_variable_in(self, text: &str, environment: &Environment) -> bool {
-        self.0.variables.has_reference(text, environment)
+    pub fn sees_variable_in(self, text: &str) -> bool {
+        self.0.variables.without_references(text) != text
     }
 
     pub(super) fn format(self) -> Format {

@@ -31,7 +31,7 @@ const COMMON: Row = Row {
     call_limit: None,
     detach_after: None,
     rewrites_file: false,
-    needs_plain_names: false,
+    name_punctuation: None,
     runs_outside_wsl: false,
     joins_words_for_cmd: false,
 };
@@ -65,6 +65,18 @@ const CLINE_FILES: &[ConfigFile] = &[
     )]),
 ];
 
+const OPENCODE_FILES: &[ConfigFile] = &[
+    if_present(&[at(XdgConfig, "opencode/opencode.jsonc")]),
+    usual(&[at(XdgConfig, "opencode/opencode.json")]),
+    if_present(&[at(XdgConfig, "opencode/config.json")]),
+    // It reads these too, and does not take them in place of the others.
+    if_present(&[at(Variable("OPENCODE_CONFIG"), "")]),
+    if_present(&[at(Home, ".opencode/opencode.jsonc")]),
+    if_present(&[at(Home, ".opencode/opencode.json")]),
+    if_present(&[at(Variable("OPENCODE_CONFIG_DIR"), "opencode.jsonc")]),
+    if_present(&[at(Variable("OPENCODE_CONFIG_DIR"), "opencode.json")]),
+];
+
 static HOSTS: [Host; 13] = [
     Host(&Row {
         name: "claude-desktop",
@@ -90,6 +102,7 @@ static HOSTS: [Host; 13] = [
     Host(&Row {
         name: "cursor",
         project_files: &[".cursor/mcp.json"],
+        redirect_uri: Some("http://localhost:8787/callback"),
         files: &[usual(&[at(Home, ".cursor/mcp.json")])],
         entry_type: Some("stdio"),
         variables: Syntax::Editor,
@@ -121,7 +134,7 @@ static HOSTS: [Host; 13] = [
             value: 60,
         }),
         call_limit: Some(CallLimit::new("tool_timeout_sec", Unit::Seconds, 300)),
-        needs_plain_names: true,
+        name_punctuation: Some("-_.:@/"),
         ..COMMON
     }),
     Host(&Row {
@@ -138,13 +151,14 @@ static HOSTS: [Host; 13] = [
     }),
     Host(&Row {
         name: "opencode",
-        project_files: &["opencode.jsonc", "opencode.json"],
-        redirect_uri: Some("http://127.0.0.1:19876/mcp/oauth/callback"),
-        files: &[
-            if_present(&[at(XdgConfig, "opencode/opencode.jsonc")]),
-            usual(&[at(XdgConfig, "opencode/opencode.json")]),
-            if_present(&[at(XdgConfig, "opencode/config.json")]),
+        project_files: &[
+            ".opencode/opencode.jsonc",
+            ".opencode/opencode.json",
+            "opencode.jsonc",
+            "opencode.json",
         ],
+        redirect_uri: Some("http://127.0.0.1:19876/mcp/oauth/callback"),
+        files: OPENCODE_FILES,
         servers_key: "mcp",
         nested_servers_key: Some("servers"),
         shapes: &[Shape {
@@ -155,7 +169,8 @@ static HOSTS: [Host; 13] = [
         entry_type: Some("local"),
         variables: Syntax::Opencode,
         call_limit: Some(CallLimit {
-            for_all_servers: Some("/experimental/mcp_timeout"),
+            parts: &["execution", "catalog"],
+            for_all_servers: &["/experimental/mcp_timeout", "/mcp/timeout/execution"],
             ..CallLimit::new("timeout", Unit::Milliseconds, 60)
         }),
         ..COMMON
@@ -163,11 +178,16 @@ static HOSTS: [Host; 13] = [
     Host(&Row {
         name: "zed",
         project_files: &[".zed/settings.json"],
-        files: &[usual(&[
-            at(Applications, "Zed/settings.json").on(Windows),
-            at(XdgConfig, "zed/settings.json").on(Linux),
-            at(Home, ".config/zed/settings.json"),
-        ])],
+        redirect_uri: Some("http://127.0.0.1/callback"),
+        files: &[
+            usual(&[
+                at(Applications, "Zed/settings.json").on(Windows),
+                at(XdgConfig, "zed/settings.json").on(Linux),
+                at(Home, ".config/zed/settings.json"),
+            ]),
+            // Its Flatpak.
+            if_present(&[at(Home, ".var/app/dev.zed.Zed/config/zed/settings.json")]),
+        ],
         servers_key: "context_servers",
         shapes: &[
             Shape::COMMON,
@@ -179,13 +199,14 @@ static HOSTS: [Host; 13] = [
         ],
         call_limit: Some(CallLimit {
             max_seconds: 600,
-            for_all_servers: Some("/context_server_timeout"),
+            for_all_servers: &["/context_server_timeout"],
             ..CallLimit::new("timeout", Unit::Seconds, 60)
         }),
         ..COMMON
     }),
     Host(&Row {
         name: "windsurf",
+        project_files: &[".devin/mcp_config.json"],
         files: &[
             if_present(&[
                 at(Applications, "devin/mcp_config.json").on(Windows),
@@ -193,7 +214,7 @@ static HOSTS: [Host; 13] = [
             ]),
             usual(&[at(Home, ".codeium/windsurf/mcp_config.json")]),
         ],
-        variables: Syntax::Editor,
+        variables: Syntax::Windsurf,
         ..COMMON
     }),
     Host(&Row {

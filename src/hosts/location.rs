@@ -105,6 +105,10 @@ impl<'a> Machine<'a> {
             let Some(path) = file.locations.iter().find_map(|at| self.path_of(at)) else {
                 continue;
             };
+            // A variable may lead to one of the other files.
+            if existing.contains(&path) {
+                continue;
+            }
             if path.exists() {
                 existing.push(path);
             } else if file.may_create {

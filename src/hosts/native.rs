@@ -18,10 +18,11 @@ pub const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
 
 /// The members that a host applies to any entry, whatever its transport. They stay where they are,
 /// so each host keeps its own tool filters and approvals.
-pub const HOSTS_OWN_KEYS: [&str; 24] = [
+pub const HOSTS_OWN_KEYS: [&str; 28] = [
     "alwaysAllow",
     "alwaysLoad",
     "autoApprove",
+    "codemode",
     "default_tools_approval_mode",
     "description",
     "disabled",
@@ -33,12 +34,15 @@ pub const HOSTS_OWN_KEYS: [&str; 24] = [
     "gallery",
     "includeTools",
     "name",
+    "omit_tools_from",
     "required",
     "source",
+    "startup_readiness",
     "startup_timeout_ms",
     "startup_timeout_sec",
     "supports_parallel_tool_calls",
     "timeout",
+    "tool_input_schema_max_bytes",
     "tool_timeout_sec",
     "tools",
     "trust",
@@ -84,11 +88,13 @@ impl Native {
             Some(url) => native.url = url.trim().into(),
             None => native.lost.push(url_key.into()),
         }
+        let mut client = Client::default();
         for (key, value) in &members {
-            if native.read_member(key, value).is_none() {
+            if native.read_member(key, value, &mut client).is_none() {
                 native.lost.push(key.clone());
             }
         }
+        native.add_client(client);
         Some(native)
     }
 
@@ -137,7 +143,7 @@ impl Native {
     }
 
     /// `None` if the member cannot be carried over.
-    fn read_member(&mut self, key: &str, value: &Value) -> Option<()> {
+    fn read_member(&mut self, key: &str, value: &Value, client: &mut Client) -> Option<()> {
         let is_empty = [Value::Null, json!({}), json!([])].contains(value);
         match key {
             _ if is_empty || URL_KEYS.contains(&key) || HOSTS_OWN_KEYS.contains(&key) => {}
@@ -163,22 +169,44 @@ impl Native {
             "headersHelper" if !value.as_str()?.contains("CLAUDE_") => {
                 self.add("header-command", value.as_str()?);
             }
+            "http_headers_helper" => self.add("header-command", value.as_str()?),
+            "http_headers_helper_env_vars" => {
+                for name in value.as_array()? {
+                    self.listed_variable(name)?;
+                }
+            }
             "oauth" if value == false => self.add("login", "off"),
-            "oauth" | "auth" => self.read_oauth(key, value.as_object()?),
-            "oauth_resource" => self.add("resource", value.as_str()?),
+            "auth" if value == "oauth" => {}
+            "oauth" | "auth" => {
+                for (name, value) in value.as_object()? {
+                    if self.read_oauth_member(name, value, client).is_none() {
+                        self.lost.push(format!("{key}.{name}"));
+                    }
+                }
+            }
+            "oauthClientId" | "oauthClientSecret" => {
+                self.read_oauth_member(key.strip_prefix("oauth")?, value, client)?;
+            }
+            "oauthResource" if value == "" => {
+                self.flags.push(Flag::switch("disable-resource-parameter"));
+            }
+            // The bridge expands no variable in this flag.
+            "oauth_resource" | "oauthResource" if !value.as_str()?.contains("${") => {
+                self.add("resource", value.as_str()?);
+            }
             "scopes" | "oauthScopes" => self.read_scopes(value)?,
             _ => return None,
         }
         Some(())
     }
 
-    fn read_oauth(&mut self, parent: &str, members: &Map<String, Value>) {
-        let mut client = Client::default();
-        for (key, value) in members {
-            if self.read_oauth_member(key, value, &mut client).is_none() {
-                self.lost.push(format!("{parent}.{key}"));
-            }
-        }
+    fn add_client(&mut self, mut client: Client) {
+        // The port in the entry's own URI wins, and that in the host's usual one comes last.
+        let mut port = client
+            .redirect_uri
+            .as_ref()
+            .and_then(Url::port)
+            .or(client.port);
         if !client.info.is_empty() {
             client.info.sort_keys();
             self.add("static-oauth-client-info", json!(client.info).to_string());
@@ -188,9 +216,9 @@ impl Native {
         if let Some(url) = &client.redirect_uri {
             self.add("host", url.host_str().unwrap_or_default());
             self.add("callback-path", url.path());
-            client.port = client.port.or(url.port().map(u64::from));
+            port = port.or(url.port());
         }
-        if let Some(port) = client.port {
+        if let Some(port) = port {
             self.add("callback-port", port.to_string());
         }
     }
@@ -208,8 +236,10 @@ impl Native {
                 client.info.insert("client_secret".into(), secret.into());
             }
             "scope" | "scopes" | "oauthscopes" => self.read_scopes(value)?,
-            "callbackport" => client.port = Some(value.as_u64()?),
-            "redirecturi" => client.redirect_uri = Some(loopback_url(value.as_str()?)?),
+            "callbackport" => client.port = Some(value.as_u64()?.try_into().ok()?),
+            "redirecturi" | "callbackurl" => {
+                client.redirect_uri = Some(loopback_url(value.as_str()?)?)
+            }
             _ => return None,
         }
         Some(())
@@ -256,7 +286,7 @@ impl Native {
 struct Client {
     info: Map<String, Value>,
     redirect_uri: Option<Url>,
-    port: Option<u64>,
+    port: Option<u16>,
 }
 
 /// `None` unless our callback can listen there.

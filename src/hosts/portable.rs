@@ -72,7 +72,7 @@ pub fn check_variables(
     environment: &Environment,
 ) -> Result<(), Problem> {
     let check = |text: &str, place: &str| {
-        let text = host.0.variables.without_references(text, environment);
+        let text = host.0.variables.without_references(text);
         unexpanded::check(&text, place, |name| environment.variable(name).is_some())
     };
     for word in words {

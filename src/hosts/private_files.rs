@@ -102,10 +102,7 @@ impl PrivateFiles {
         let stored = self.entry.bare_environment().secret_variables();
         let is_own_folder = self.entry.variables().get(SECRETS_VARIABLE) == Some(&folder);
         for (name, value) in std::mem::take(variables) {
-            let would_change = self
-                .entry
-                .host
-                .sees_variable_in(&value, &self.entry.environment);
+            let would_change = self.entry.host.sees_variable_in(&value);
             // A stored value would win over one in the entry.
             if would_change || may_be_secret(&name, &value) || stored.contains_key(&name) {
                 self.files.insert(name, value);
@@ -203,11 +200,7 @@ impl PrivateFiles {
         for name in environment::names_in(text) {
             rest = rest.replace(&format!("${{{name}}}"), "");
         }
-        rest.contains("${")
-            || self
-                .entry
-                .host
-                .sees_variable_in(&rest, &self.entry.environment)
+        rest.contains("${") || self.entry.host.sees_variable_in(&rest)
     }
 }
 

@@ -40,12 +40,13 @@ pub fn masked(entry: &HostEntry) -> Value {
 
 /// Whether a member of an entry holds only settings of the host's, or names of variables.
 fn is_public(key: &str) -> bool {
-    const KEYS: [&str; 6] = [
+    const KEYS: [&str; 7] = [
         "type",
         "cwd",
         "envFile",
         "env_vars",
         "env_http_headers",
+        "http_headers_helper_env_vars",
         "bearer_token_env_var",
     ];
     KEYS.contains(&key) || HOSTS_OWN_KEYS.contains(&key)

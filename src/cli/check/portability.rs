@@ -88,7 +88,7 @@ fn describe(obstacle: Obstacle) -> (&'static str, &'static [&'static str]) {
         ),
         Obstacle::Name => (
             "a tool whose name is not up to 64 letters, digits, _ and -",
-            &["codex", "copilot-cli"],
+            &["copilot-cli"],
         ),
     }
 }

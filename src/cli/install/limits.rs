@@ -19,11 +19,10 @@ pub fn fit(
     let entry = file.entry_at(place);
     let limit = entry.call_limit()?;
     let written_earlier = old_max_time.and_then(|time| limit.fitting(time));
-    let own = entry.value.get(limit.key);
+    let own = limit.value_in(&entry.value);
     let is_ours = own.is_some() && own.and_then(Value::as_u64) == written_earlier;
-    let for_all = limit
-        .for_all_servers
-        .and_then(|pointer| file.setting(pointer));
+    let mut pointers = limit.for_all_servers.iter();
+    let for_all = pointers.find_map(|pointer| file.setting(pointer));
     if let Some(value) = own.or(for_all)
         && !is_ours
     {
@@ -42,7 +41,8 @@ pub fn fit(
     if let Some(value) = limit.fitting(max_time)
         && own.and_then(Value::as_u64) < Some(value)
     {
-        file.set(place, &[limit.key], value.into());
+        let member = limit.member_for(&entry.value, place.len() > 2, value);
+        file.set(place, &[limit.key], member);
     }
     None
 }

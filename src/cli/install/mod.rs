@@ -16,7 +16,6 @@ use super::host_list::HostList;
 use super::outcome;
 use super::terminal::{self, escape_controls, warn};
 use crate::config::ServerFlags;
-use crate::config::names::is_name;
 use crate::hosts::{Binary, Host, HostEntry, HostFile};
 use crate::user::environment::Environment;
 use crate::user::problem::Problem;
@@ -195,7 +194,7 @@ impl Install {
             if name.is_empty() || name.contains("://") {
                 return Err(writer::needs_name_and_url(host));
             }
-            check_name(host, &name)?;
+            host.check_name(&name)?;
             return Ok(vec![name]);
         }
         if !self.words.is_empty() {
@@ -210,7 +209,7 @@ impl Install {
             ));
         }
         for name in &names {
-            check_name(host, name)?;
+            host.check_name(name)?;
         }
         Ok(names)
     }
@@ -253,14 +252,6 @@ impl Install {
             "run this with the Windows build of mcp-ferry, or name a Linux host's file with --file",
         ))
     }
-}
-
-fn check_name(host: Host, name: &str) -> Result<(), Problem> {
-    if host.needs_plain_names() && !(is_name(name) && name.is_ascii()) {
-        let cause = format!("{host} does not take a server of that name");
-        return Err(Problem::new(cause, "use ASCII letters, digits, - and _"));
-    }
-    Ok(())
 }
 
 /// Asks whether to write a secret to the file. In a script there is nobody to ask, so it goes on.

@@ -29,7 +29,8 @@ fn check_names_the_tools_the_hosts_and_the_flag() {
         .says("a tool with no inputSchema breaks the specification, and mcp-ferry mends it: bare")
         .says("the tool hopeless is left out")
         .says("vscode cannot use a tool with an array without items: listy; add --portable-tools")
-        .says("codex and copilot-cli cannot use a tool whose name")
+        .says("copilot-cli cannot use a tool whose name")
+        .never_says("codex")
         .says("but some hosts need");
     run(command("check", &server, &["--portable-tools"]))
         .exits(0)

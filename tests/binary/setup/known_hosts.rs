@@ -261,21 +261,122 @@ fn check_fills_in_each_hosts_own_form_of_a_variable() {
 }
 
 #[test]
-fn cline_has_no_variable_for_the_home_folder() {
+fn check_fills_in_a_folder_or_a_file_only_where_the_host_does() {
     let (server, home) = (Fixture::https(), Home::new());
     home.write("token", "terces");
+    home.write("app/path", home.join("token") + "\n");
     let url = server.url();
-    let words = [
-        crate::host::Launch::BINARY,
-        &url,
-        "--cap-file",
-        "${userHome}/token",
-    ];
-    for (host, file, code) in [("windsurf", WINDSURF, 0), ("cline", CLINE, 1)] {
+    for (host, file, key, path, code) in [
+        ("cursor", CURSOR, "mcpServers", "${userHome}/token", 0),
+        ("cline", CLINE, "mcpServers", "${userHome}/token", 1),
+        ("windsurf", WINDSURF, "mcpServers", "${userHome}/token", 1),
+        ("windsurf", WINDSURF, "mcpServers", "${file:~/app/path}", 0),
+        ("opencode", OPENCODE, "mcp", "{file:~/app/path}", 0),
+        ("opencode", OPENCODE, "mcp", "{file:~/app/gone}", 1),
+        ("cursor", CURSOR, "mcpServers", "${file:~/app/path}", 1),
+        (
+            "cursor",
+            CURSOR,
+            "mcpServers",
+            "~/${workspaceFolderBasename}/path",
+            0,
+        ),
+    ] {
+        let words = [crate::host::Launch::BINARY, &url, "--cap-file", path];
         let work = running(host, json!({}), &words);
-        home.write(file, json!({"mcpServers": {"work": work}}).to_string());
-        ends_with(code, ferry(&home, &["check", "--host", host]));
+        home.write(file, json!({key: {"work": work}}).to_string());
+        let mut check = ferry(&home, &["check", "--host", host]);
+        check.command.current_dir(home.join("app"));
+        ends_with(code, check);
     }
+}
+
+#[test]
+fn reference_to_a_file_stays_in_the_entry_for_the_host_to_fill_in() {
+    let home = Home::new();
+    let header = "Authorization:Bearer {file:~/token}";
+    run(&home, &["install", "opencode", "work", URL, "-H", header]);
+    assert_has(&read(&home, OPENCODE), header);
+}
+
+#[test]
+fn entries_are_found_in_every_file_that_the_host_reads() {
+    let home = Home::new();
+    for (host, key, file) in [
+        ("opencode", "mcp", ".opencode/opencode.json"),
+        ("opencode", "mcp", "named.json"),
+        ("opencode", "mcp", "folder/opencode.jsonc"),
+        (
+            "zed",
+            "context_servers",
+            ".var/app/dev.zed.Zed/config/zed/settings.json",
+        ),
+    ] {
+        let work = running(host, json!({}), &["npx", "mcp-remote", URL]);
+        home.write(file, json!({key: {"work": work}}).to_string());
+        let migrate = ferry(&home, &["migrate", host])
+            .env("OPENCODE_CONFIG", home.join("named.json"))
+            .env("OPENCODE_CONFIG_DIR", home.join("folder"));
+        ends_with(0, migrate);
+        assert!(!read(&home, file).contains("mcp-remote"), "{file}");
+    }
+}
+
+#[test]
+fn opencodes_limit_on_a_call_has_the_form_of_its_entry() {
+    let home = Home::new();
+    let limit = |ms: u64| json!({"execution": ms, "catalog": ms});
+    home.write(OPENCODE, r#"{"mcp": {"servers": {}}}"#);
+    for (flag, ms) in [("--debug", 3_660_000), ("--max-time=2h", 7_260_000)] {
+        run(&home, &["install", "opencode", "work", URL, flag]);
+        assert_eq!(
+            read_json(&home, OPENCODE)["mcp"]["servers"]["work"]["timeout"],
+            limit(ms)
+        );
+    }
+
+    // With a number beside it, opencode would not heed `disabled`.
+    let off = running("opencode", json!({"disabled": true}), &["mcp-ferry", URL]);
+    home.write(OPENCODE, json!({"mcp": {"work": off}}).to_string());
+    run(&home, &["install", "opencode", "work", URL]);
+    assert_eq!(
+        read_json(&home, OPENCODE)["mcp"]["work"]["timeout"],
+        limit(3_660_000)
+    );
+
+    home.write(
+        OPENCODE,
+        json!({"mcp": {"timeout": limit(5000)}}).to_string(),
+    );
+    assert_has(
+        &run(&home, &["install", "opencode", "work", URL]),
+        "after 5s",
+    );
+}
+
+#[test]
+fn codex_takes_a_name_with_punctuation() {
+    let home = Home::new();
+    run(&home, &["install", "codex", "@acme/wiki.v2", URL]);
+    assert_has(&read(&home, CODEX), r#"[mcp_servers."@acme/wiki.v2"]"#);
+}
+
+#[test]
+fn codex_passes_on_a_variable_that_is_listed_as_a_table() {
+    let (server, home) = (Fixture::http(), Home::new());
+    let (program, args) = (
+        json!(crate::host::Launch::BINARY),
+        json!([server.url(), "-H", "X-Key:${KEY}"]),
+    );
+    let listed = r#"env_vars = [{ name = "KEY", source = "local" }]"#;
+    home.write(
+        CODEX,
+        format!("[mcp_servers.work]\ncommand = {program}\nargs = {args}\n{listed}\n"),
+    );
+    ends_with(
+        0,
+        ferry(&home, &["check", "--host", "codex"]).env("KEY", "value"),
+    );
 }
 
 #[test]

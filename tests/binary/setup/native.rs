@@ -121,6 +121,75 @@ fn oauth_client_keeps_its_id_its_scopes_and_its_hosts_redirect() {
 }
 
 #[test]
+fn each_hosts_spelling_of_a_client_is_read() {
+    let server = Fixture::http();
+    let redirect = json!({"clientId": "me", "redirectUri": "http://127.0.0.1:4001/back", "callbackPort": 4002});
+    for (file, key, mut native, parts) in [
+        (
+            CURSOR,
+            "mcpServers",
+            json!({"auth": {"CLIENT_ID": "me"}}),
+            ["8787", r#""/callback""#],
+        ),
+        (
+            ".config/zed/settings.json",
+            "context_servers",
+            json!({"oauth": {"client_id": "me"}}),
+            [r#"host = "127.0.0.1""#, r#""/callback""#],
+        ),
+        (
+            ".config/devin/mcp_config.json",
+            "mcpServers",
+            json!({"oauthClientId": "me", "oauthResource": ""}),
+            ["client_id", "disable-resource-parameter = true"],
+        ),
+        (
+            OPENCODE,
+            "mcp",
+            json!({"oauth": redirect, "codemode": false}),
+            [r#"callback-port = "4001""#, "/back"],
+        ),
+    ] {
+        let home = Home::new();
+        native["url"] = server.url().into();
+        home.write(file, json!({key: {"wiki": native}}).to_string());
+        run(&home, &["migrate", "--native"]);
+        assert_has(&read(&home, CONFIG), r#"{"client_id":"me"}"#);
+        for part in parts {
+            assert_has(&read(&home, CONFIG), part);
+        }
+    }
+}
+
+#[test]
+#[cfg(unix)] // The helper is a command for sh.
+fn codex_keeps_its_own_settings_and_hands_over_its_helper_and_its_client() {
+    let (server, home) = (Fixture::http(), Home::new());
+    let own = "startup_readiness = 'catalog'\nomit_tools_from = ['deferred']\ntool_input_schema_max_bytes = 9000\n";
+    let remote = r#"auth = "oauth"
+http_headers_helper = 'echo "{\"X-Team\": \"$TEAM\"}"'
+http_headers_helper_env_vars = ["TEAM"]
+oauth = { client_id = "me", callback_url = "http://127.0.0.1/callback/wiki" }
+"#;
+    let codex = format!(
+        "[mcp_servers.wiki]\n{own}url = {:?}\n{remote}",
+        server.url()
+    );
+    home.write(CODEX, &codex);
+    ends_with(
+        0,
+        ferry(&home, &["migrate", "--native"]).env("TEAM", "blue"),
+    );
+    for part in [own, r#"env_vars = ["TEAM"]"#] {
+        assert_has(&read(&home, CODEX), part);
+    }
+    assert!(!read(&home, CODEX).contains("auth"));
+    for part in ["header-command", "/callback/wiki"] {
+        assert_has(&read(&home, CONFIG), part);
+    }
+}
+
+#[test]
 fn entry_stays_with_the_reason_and_holds_no_other_back() {
     let (server, home) = (Fixture::http(), Home::new());
     let url = server.url();

@@ -124,6 +124,38 @@ fn typed_secret_is_refused() {
 }
 
 #[test]
+fn entry_goes_to_the_file_that_the_host_reads_in_a_project() {
+    let home = home_with_project();
+    home.write("app/.opencode/opencode.json", "{}");
+    for (host, file) in [
+        ("opencode", "app/.opencode/opencode.json"),
+        ("windsurf", "app/.devin/mcp_config.json"),
+    ] {
+        ends_with(
+            0,
+            inside(&home, &["install", host, "wiki", URL, "--project"]),
+        );
+        assert_has(&read(&home, file), URL);
+    }
+}
+
+#[test]
+fn relative_folder_of_an_entry_starts_from_the_projects_root() {
+    let (server, home) = (Fixture::http(), home_with_project());
+    home.write("app/tools/token", "terces");
+    let command = [Launch::BINARY, &server.url(), "--cap-file", "token"].map(String::from);
+    let wiki = json!({"type": "local", "command": command, "cwd": "tools"});
+    home.write(
+        "app/opencode.json",
+        json!({"mcp": {"wiki": wiki}}).to_string(),
+    );
+    ends_with(
+        0,
+        inside(&home, &["check", "--host", "opencode", "--project"]),
+    );
+}
+
+#[test]
 #[cfg_attr(windows, ignore = "its command is for sh")]
 fn nothing_runs_and_nothing_is_sent_without_the_flag() {
     let (server, home) = (Fixture::http(), home_with_project());
