@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use super::file::{self, ConfigFile};
@@ -344,15 +343,9 @@ impl ConfigEditor {
 
     /// The hash keeps apart two config files' servers of one name, and names that differ in case.
     fn new_private_path(&self, name: &str) -> Result<PathBuf, Problem> {
-        let Some(folder) = self.private_folder() else {
-            let cause = "there is no home folder to keep a secret in";
-            return Err(Problem::new(cause, "set HOME"));
-        };
-        let hash = digest(
-            &SHA256,
-            format!("{}\n{name}", self.path.display()).as_bytes(),
-        );
-        Ok(folder.join(format!("{name}-{}.toml", text::hex(&hash.as_ref()[..4]))))
+        let folder = self.private_folder().ok_or_else(Problem::no_home)?;
+        let hash = text::sha256(format!("{}\n{name}", self.path.display()));
+        Ok(folder.join(format!("{name}-{hash:.8}.toml")))
     }
 
     /// With `~` for the home folder, so that the config file suits another machine too.

@@ -3,11 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::flags::{
     EraChoice, Flags, LevelChoice, LimitFlags, LogFlags, NetworkFlags, ProtocolFlags,
 };
+use super::masking::replace_strings;
 use super::routes;
 use crate::bridge::{Config, Era, FixedArgument, Limits, Policy, TransportChoice};
 use crate::net::{self, Network, Proxy, ProxyRules, TrustSources};
@@ -133,27 +132,12 @@ fn login(typed_url: &str, flags: &Flags, expander: &mut Expander) -> Result<Logi
 fn fixed_arguments(flags: &Flags, expander: &mut Expander) -> Vec<FixedArgument> {
     let mut rules = super::fixed_arguments::parse_all(&flags.tools.fix_argument);
     for rule in &mut rules {
-        expand_strings(&mut rule.value, expander);
+        // If a variable is unset, every request fails with that fault.
+        replace_strings("", &mut rule.value, &mut |_, text| {
+            expander.text(text, "--fix-argument").unwrap_or_default()
+        });
     }
     rules
-}
-
-fn expand_strings(value: &mut Value, expander: &mut Expander) {
-    match value {
-        // If a variable is unset, every request fails with that fault.
-        Value::String(text) => *text = expander.text(text, "--fix-argument").unwrap_or_default(),
-        Value::Array(items) => {
-            for item in items {
-                expand_strings(item, expander);
-            }
-        }
-        Value::Object(members) => {
-            for member in members.values_mut() {
-                expand_strings(member, expander);
-            }
-        }
-        _ => {}
-    }
 }
 
 fn bridge_config(

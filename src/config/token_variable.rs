@@ -4,7 +4,7 @@
 //! would fail each request where a login is wanted.
 
 use crate::net::HeaderSource;
-use crate::user::environment::Environment;
+use crate::user::environment::{Environment, is_variable_name};
 
 const SCHEME: &str = "bearer ";
 
@@ -27,8 +27,7 @@ pub fn header(name: &str, environment: &Environment) -> Option<HeaderSource> {
 
 /// The error does not quote `text`, which may be the token itself.
 pub fn parse_name(text: &str) -> Result<String, &'static str> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    if text.is_empty() || !text.chars().all(is_allowed) {
+    if !is_variable_name(text) {
         return Err("write the name of a variable with no $, such as API_TOKEN");
     }
     Ok(text.into())

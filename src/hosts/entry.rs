@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::call_limit::CallLimit;
 use super::host::Host;
-use super::shape::{Shape, nest};
+use super::shape::{Shape, at, nest};
 use super::{bare_environment, launcher, stable_path};
 use crate::config::ServerFlags;
 use crate::config::names::{RUN, SUBCOMMANDS};
@@ -161,7 +161,7 @@ impl HostEntry {
 
     /// The member that `keys` lead to, or null.
     pub fn member(&self, keys: &[String]) -> &Value {
-        keys.iter().fold(&self.value, |value, key| &value[key])
+        at(&self.value, keys)
     }
 
     /// The member that gives it time to start, if the host needs one and the entry has none.

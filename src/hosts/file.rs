@@ -4,14 +4,13 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use ring::digest::{SHA256, digest};
 use serde_json::{Map, Value};
 
 use super::changes::{self, Changes};
 use super::entry::HostEntry;
 use super::host::Host;
 use super::private_files::PrivateFiles;
-use super::shape::nest;
+use super::shape::{at, nest};
 use super::syntax_error::SyntaxError;
 use super::{line_ends, save};
 use crate::sys;
@@ -207,8 +206,8 @@ impl HostFile {
             .ok_or_else(|| io::Error::other("there is no home folder"))?
             .join("backups");
         sys::files::make_private_folder(&folder)?;
-        let hash = digest(&SHA256, self.path.as_os_str().as_encoded_bytes());
-        Ok(folder.join(format!("{}-{:.12}", self.host, text::hex(hash.as_ref()))))
+        let hash = text::sha256(self.path.as_os_str().as_encoded_bytes());
+        Ok(folder.join(format!("{}-{hash:.12}", self.host)))
     }
 
     fn check_no_conflict_with(&self, present: &Self) -> Result<(), FileError> {
@@ -343,11 +342,6 @@ pub fn is_same_file(one: &Path, other: &Path) -> bool {
         (Ok(one), Ok(other)) => one == other,
         _ => one == other,
     }
-}
-
-/// The value that `keys` lead to, or null.
-fn at<'a>(root: &'a Value, keys: &[String]) -> &'a Value {
-    keys.iter().fold(root, |value, key| &value[key])
 }
 
 fn syntax_error(path: &Path, text: &str, error: SyntaxError) -> FileError {

@@ -89,10 +89,9 @@ impl<'a> Machine<'a> {
             "windows" => Platform::Windows,
             _ => Platform::Linux,
         };
-        let no_home = || Problem::new("there is no home folder", "set HOME");
         Ok(Self {
             platform,
-            home: environment.home().ok_or_else(no_home)?,
+            home: environment.home().ok_or_else(Problem::no_home)?,
             environment,
         })
     }

@@ -88,10 +88,7 @@ impl Migrations {
     /// With no file, the record is empty.
     pub fn read(environment: &Environment) -> Result<Self, FileError> {
         let Some(folder) = environment.folder(Folder::State) else {
-            return Err(FileError(Problem::new(
-                "there is no home folder",
-                "set HOME",
-            )));
+            return Err(FileError(Problem::no_home()));
         };
         let file = StoredFile::new(folder.join("migrations.json"), FORMAT);
         let (entries, native) = match file.read() {

@@ -7,8 +7,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use ring::digest::{SHA256, digest};
-
 use super::entry::HostEntry;
 use super::portable::{self, Variables};
 use crate::config::masking::Masker;
@@ -16,9 +14,9 @@ use crate::config::{Flag, Kind};
 use crate::redact::{UrlPart, is_secret_name, replace_path_tokens, replace_url_secrets};
 use crate::store::atomic_file::{self, follow_links};
 use crate::sys::files;
-use crate::user::environment::{self, Folder, SECRETS_VARIABLE};
+use crate::user::environment::{self, Folder, SECRETS_VARIABLE, is_variable_name};
 use crate::user::problem::Problem;
-use crate::user::text::hex;
+use crate::user::text::sha256;
 
 pub struct PrivateFiles {
     entry: HostEntry,
@@ -31,15 +29,16 @@ pub struct PrivateFiles {
 impl PrivateFiles {
     /// Those of `entry`, which is in the host's file `path`.
     pub fn of(path: &Path, entry: &HostEntry) -> Result<Self, Problem> {
-        let Some(state) = entry.environment.folder(Folder::State) else {
-            return Err(Problem::new("there is no home folder", "set HOME"));
-        };
+        let state = entry
+            .environment
+            .folder(Folder::State)
+            .ok_or_else(Problem::no_home)?;
         let identity = format!(
             "{}\n{}",
             follow_links(path).display(),
             entry.place.join("\n")
         );
-        let hash = hex(digest(&SHA256, identity.as_bytes()).as_ref());
+        let hash = sha256(identity);
         let name = format!("{}-{:.32}-{hash:.12}", entry.host, plain(entry.name()));
         Ok(Self {
             entry: entry.clone(),
@@ -110,7 +109,7 @@ impl PrivateFiles {
                 variables.insert(name, value);
             }
         }
-        if !self.files.keys().any(|name| is_variable(name)) {
+        if !self.files.keys().any(|name| is_variable_name(name)) {
             return Vec::new();
         }
         // An entry that was copied by hand brings its variables along.
@@ -122,7 +121,7 @@ impl PrivateFiles {
         variables.insert(SECRETS_VARIABLE.into(), folder);
         self.files
             .keys()
-            .filter(|name| is_variable(name))
+            .filter(|name| is_variable_name(name))
             .cloned()
             .collect()
     }
@@ -153,7 +152,7 @@ impl PrivateFiles {
         let has_variables = self.entry.variables().contains_key(SECRETS_VARIABLE);
         for file in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let name = file.file_name().to_string_lossy().into_owned();
-            let is_used = if is_variable(&name) && !name.starts_with(OWN_PREFIX) {
+            let is_used = if is_variable_name(&name) && !name.starts_with(OWN_PREFIX) {
                 has_variables
             } else {
                 mentions(&name)
@@ -206,10 +205,6 @@ impl PrivateFiles {
 
 /// Begins the names of the variables that we make up.
 const OWN_PREFIX: &str = "MCP_FERRY_";
-
-fn is_variable(file_name: &str) -> bool {
-    environment::is_variable_name(file_name)
-}
 
 fn has_secret(flag: &Flag) -> bool {
     let mut masker = Masker::default();

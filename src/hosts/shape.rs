@@ -76,3 +76,8 @@ pub fn nest(keys: &[impl AsRef<str>], mut value: Value) -> Value {
     }
     value
 }
+
+/// The value that `keys` lead to, or null.
+pub fn at<'a>(root: &'a Value, keys: &[String]) -> &'a Value {
+    keys.iter().fold(root, |value, key| &value[key])
+}

@@ -3,6 +3,7 @@
 use super::login::Login;
 use super::options::Grant;
 use crate::redact::{MASK, SHORTEST_SECRET, is_label_name, replace_url_secrets};
+use crate::user::environment::is_variable_name;
 
 impl Login {
     /// One line for each part of [`Login::key`] that is set, apart from the masked URL and the
@@ -63,8 +64,7 @@ fn mask<'a>(label: &str, value: &'a str) -> &'a str {
     let name = value
         .strip_prefix("${")
         .and_then(|rest| rest.strip_suffix('}'));
-    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if is_label_name(label) || value.len() < SHORTEST_SECRET || name.is_some_and(is_name) {
+    if is_label_name(label) || value.len() < SHORTEST_SECRET || name.is_some_and(is_variable_name) {
         value
     } else {
         MASK

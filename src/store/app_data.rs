@@ -11,10 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{LOCK_POLL_INTERVAL, make_folder_of, try_lock_at};
+use super::{lock_beside, make_folder_of};
 use crate::sys::files;
 use crate::user::environment::{Environment, Folder};
 
@@ -140,13 +139,7 @@ fn move_file(source: &Path, target: &Path) -> io::Result<()> {
 }
 
 fn lock(file: &Path, deadline: Instant) -> io::Result<File> {
-    loop {
-        match try_lock_at(&file.with_extension("lock"))? {
-            Some(lock) => return Ok(lock),
-            None if Instant::now() >= deadline => return Err(io::ErrorKind::TimedOut.into()),
-            None => thread::sleep(LOCK_POLL_INTERVAL),
-        }
-    }
+    lock_beside(file, deadline)?.ok_or(io::ErrorKind::TimedOut.into())
 }
 
 fn written_at(path: &Path) -> io::Result<SystemTime> {

@@ -135,21 +135,10 @@ impl StoredFile {
         }
     }
 
-    /// Takes the file's lock, which lasts until the result is dropped or the process dies. `None`
-    /// means that another process holds it.
-    pub fn try_lock(&self) -> io::Result<Option<File>> {
-        try_lock_at(&self.path.with_extension("lock"))
-    }
-
-    /// Waits for the file's lock. `None` means that another process still held it at `deadline`.
+    /// Waits for the file's lock, which lasts until the result is dropped or the process dies.
+    /// `None` means that another process still held it at `deadline`.
     pub fn lock(&self, deadline: Instant) -> io::Result<Option<File>> {
-        loop {
-            let lock = self.try_lock()?;
-            if lock.is_some() || Instant::now() >= deadline {
-                return Ok(lock);
-            }
-            thread::sleep(LOCK_POLL_INTERVAL);
-        }
+        lock_beside(&self.path, deadline)
     }
 }
 
@@ -209,6 +198,17 @@ pub fn try_lock_at(path: &Path) -> io::Result<Option<File>> {
     Ok(files::try_lock(&file)?.then_some(file))
 }
 
+/// As [`StoredFile::lock`], for a file of any format.
+fn lock_beside(path: &Path, deadline: Instant) -> io::Result<Option<File>> {
+    loop {
+        let lock = try_lock_at(&path.with_extension("lock"))?;
+        if lock.is_some() || Instant::now() >= deadline {
+            return Ok(lock);
+        }
+        thread::sleep(LOCK_POLL_INTERVAL);
+    }
+}
+
 fn make_folder_of(path: &Path) -> io::Result<()> {
     files::make_private_folder(path.parent().ok_or(ErrorKind::IsADirectory)?)
 }
@@ -258,7 +258,7 @@ mod tests {
     fn lock_has_one_holder_at_a_time() {
         let folder = tempfile::tempdir().unwrap();
         let file = StoredFile::new(folder.path().join("new/a.json"), FORMAT);
-        let _held = file.try_lock().unwrap().unwrap();
+        let _held = file.lock(Instant::now()).unwrap().unwrap();
         assert!(file.lock(Instant::now()).unwrap().is_none());
     }
 }

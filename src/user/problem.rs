@@ -24,6 +24,10 @@ impl Problem {
             next: next.into(),
         }
     }
+
+    pub fn no_home() -> Self {
+        Self::new("there is no home folder", "set HOME")
+    }
 }
 
 impl From<Failure> for Problem {

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use encoding_rs::UTF_8;
 
 use crate::user::shell::Shell;
+use ring::digest::{SHA256, digest};
 
 /// Decodes UTF-8, or UTF-16 that starts with a byte order mark. `None` if the bytes are neither.
 pub fn decode(bytes: &[u8]) -> Option<String> {
@@ -94,6 +95,11 @@ pub fn is_hidden(character: char) -> bool {
 /// Two lower-case digits for each byte.
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The SHA-256 of `bytes`, in [`hex`].
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex(digest(&SHA256, bytes.as_ref()).as_ref())
 }
 
 /// The number of the line that holds the byte at `offset`, counted from 1.

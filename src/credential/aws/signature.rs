@@ -3,12 +3,12 @@
 use std::time::SystemTime;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
-use ring::{digest, hmac};
+use ring::hmac;
 
 use super::keys::Keys;
 use super::scope::Scope;
 use crate::net::Header;
-use crate::user::text::hex;
+use crate::user::text::{hex, sha256};
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
@@ -124,10 +124,6 @@ fn canonical_query(query: &str) -> String {
         .map(|(name, value)| format!("{name}={value}"))
         .collect();
     pairs.join("&")
-}
-
-fn sha256(bytes: &[u8]) -> String {
-    hex(digest::digest(&digest::SHA256, bytes).as_ref())
 }
 
 fn authenticate(key: &[u8], message: &str) -> Vec<u8> {

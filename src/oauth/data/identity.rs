@@ -1,11 +1,10 @@
 //! Tells one login from the next, so that a running bridge can notice another account.
 
-use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::document::Document;
-use crate::user::text::hex;
+use crate::user::text::sha256;
 
 /// Which login some tokens belong to. A refresh keeps it, and nothing in it is secret.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -34,8 +33,7 @@ impl Identity {
 
 /// An id that is the same whenever `parts` are, and does not show them.
 pub fn id_from(parts: &Value) -> String {
-    const ID_BYTES: usize = 16;
-    hex(&digest(&SHA256, parts.to_string().as_bytes()).as_ref()[..ID_BYTES])
+    format!("{:.32}", sha256(parts.to_string()))
 }
 
 /// An id for whom a JWT names. Its signature is not checked, since this grants nothing.
