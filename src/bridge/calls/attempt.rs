@@ -50,6 +50,11 @@ pub struct Carried {
 }
 
 impl Attempt {
+    /// Whether the server had accepted the session on this exchange's connection before.
+    pub fn knew_session(&self) -> bool {
+        self.head.as_ref().is_some_and(|head| head.knew_session)
+    }
+
     pub fn carried(&self, id: CredentialId) -> Option<Carried> {
         self.credentials
             .iter()

@@ -39,6 +39,11 @@ pub fn search(case: &Case<'_>, cx: &mut Context<'_>) -> Option<Plan> {
     if !is_in_session || !may_repeat || !sessions::is_lost(case) {
         return None;
     }
+    // The SDKs refuse a session before they read the call. An error under the call's own id may
+    // be one tool's, and so is no sign of several processes.
+    if !result.is_bare() && !server.affinity().is_confirmed() {
+        return None;
+    }
 
     let is_wanted = is_session_still_wanted(case);
     let is_first_sign = is_wanted && was_just_opened(case) && !server.affinity().is_tied();
@@ -52,6 +57,10 @@ pub fn search(case: &Case<'_>, cx: &mut Context<'_>) -> Option<Plan> {
         return Some(Plan::Retry(Remedy::AnotherConnection(search), pause));
     }
 
+    // Some servers refuse every stream in these words.
+    if call.is_task(ServerTask::Listen) && server.affinity().was_noticed_in(attempt.session) {
+        cx.command(ServerCommand::DropSuspicion);
+    }
     if !call.retries().new_session || call.binding() != Binding::Route || is_guest(case) {
         return None;
     }
@@ -99,11 +108,6 @@ fn may_be_unwelcome(case: &Case<'_>) -> bool {
     is_guest(case) && !case.server.sessions().has_served(case.call.route())
 }
 
-fn knew_session(case: &Case<'_>) -> bool {
-    let head = case.result.attempt.head.as_ref();
-    head.is_some_and(|head| head.knew_session)
-}
-
 /// The call's search, with this refusal.
 fn count_refusal(case: &Case<'_>, view: &View<'_>) -> Search {
     let session = case.result.attempt.session;
@@ -113,7 +117,7 @@ fn count_refusal(case: &Case<'_>, view: &View<'_>) -> Search {
     }
     search.refusals += 1;
     search.in_vain += 1;
-    search.was_refused_where_known |= knew_session(case);
+    search.was_refused_where_known |= case.result.attempt.knew_session();
     search
 }
 
@@ -153,6 +157,29 @@ fn has_open_response(case: &Case<'_>, view: &View<'_>) -> bool {
     })
 }
 
+/// Whether the session's stream has broken, and has not been opened again. A restart does that.
+fn has_broken_stream(case: &Case<'_>, view: &View<'_>) -> bool {
+    let mut streams = view
+        .calls
+        .active()
+        .filter(|call| call.is_task(ServerTask::Listen) && call.cursor().was_open());
+    let has_broken = streams.any(|stream| {
+        stream.last_failure().is_some_and(|failed| {
+            failed.attempt.session == case.result.attempt.session && !failed.ending.is_success()
+        })
+    });
+    has_broken && !has_open_response(case, view)
+}
+
+/// Whether a session that shows no sign of life has been given enough chances. The stream looks on,
+/// since no call waits for it.
+fn seems_restarted(case: &Case<'_>, view: &View<'_>) -> bool {
+    let affinity = case.server.affinity();
+    let has_refused_enough = affinity.refusals_in_a_row(case.result.attempt.session) > SHORT_SEARCH;
+    let is_stream = case.call.is_task(ServerTask::Listen);
+    !is_stream && (has_refused_enough || has_broken_stream(case, view))
+}
+
 /// How many other connections to try.
 fn limit(case: &Case<'_>, view: &View<'_>) -> u32 {
     let Case { call, server, .. } = *case;
@@ -161,7 +188,8 @@ fn limit(case: &Case<'_>, view: &View<'_>) -> u32 {
         was_just_opened(case) && (names_session(case) || call.is(Method::Initialized));
 
     // The process that had the session has lost it.
-    if knew_session(case) && !server.affinity().varies_by_request() && !is_too_soon {
+    if case.result.attempt.knew_session() && !server.affinity().varies_by_request() && !is_too_soon
+    {
         return 0;
     }
     if call.is_task(ServerTask::Listen) && is_too_soon {
@@ -170,8 +198,11 @@ fn limit(case: &Case<'_>, view: &View<'_>) -> u32 {
     let is_alive = has_open_response(case, view) && !may_be_unwelcome(case);
     // No new session can take an answer or a cancellation.
     let has_no_other_way = matches!(call.binding(), Binding::Epoch(_));
+    let is_in_use = is_alive || is_too_soon || is_worth_waiting(case, view);
     if is_alive && (is_tied || has_no_other_way) {
         LONG_SEARCH
+    } else if !is_in_use && !has_no_other_way && seems_restarted(case, view) {
+        0
     } else if is_tied || is_too_soon || (is_alive && names_session(case)) {
         SHORT_SEARCH
     } else {

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use crate::bridge::calls::{Attempt, Call};
+use crate::bridge::calls::{Attempt, Call, ExchangeResult};
 use crate::bridge::context::Context;
 use crate::bridge::terms::{Dialect, Reuse, SessionEpoch, SessionKey};
 use crate::rpc::{Level, LogEntry, Method};
@@ -24,14 +24,26 @@ pub struct Affinity {
     is_confirmed: bool,
     /// Whether even one connection leads to different processes, as through a reverse proxy.
     varies_by_request: bool,
-    /// When the latest exchange that each session accepted had started.
-    last_accepted: BTreeMap<SessionKey, (SessionEpoch, Instant)>,
+    records: BTreeMap<SessionKey, Record>,
+}
+
+/// How the server has lately taken one session.
+#[derive(Clone, Copy)]
+struct Record {
+    session: SessionEpoch,
+    /// When the latest exchange that it accepted had started.
+    last_accepted: Option<Instant>,
+    refusals_since: u32,
 }
 
 // What other components may ask.
 impl Affinity {
     pub fn is_tied(&self) -> bool {
         self.is_confirmed || self.noticed_in.is_some()
+    }
+
+    pub fn is_confirmed(&self) -> bool {
+        self.is_confirmed
     }
 
     /// Whether it was this session that showed it, so that its first connection was not kept.
@@ -45,8 +57,23 @@ impl Affinity {
 
     /// Whether the session has accepted an exchange that started at this time or later.
     pub fn has_accepted_since(&self, session: SessionEpoch, time: Instant) -> bool {
-        let last = self.last_accepted.get(&session.key);
-        last.is_some_and(|(accepting, started)| *accepting == session && *started >= time)
+        self.record(session).last_accepted >= Some(time)
+    }
+
+    /// How often the session has been refused, to any call, since it was last accepted.
+    pub fn refusals_in_a_row(&self, session: SessionEpoch) -> u32 {
+        self.record(session).refusals_since
+    }
+
+    fn record(&self, session: SessionEpoch) -> Record {
+        match self.records.get(&session.key) {
+            Some(record) if record.session == session => *record,
+            _ => Record {
+                session,
+                last_accepted: None,
+                refusals_since: 0,
+            },
+        }
     }
 
     /// Which other jobs may share the connection of this exchange.
@@ -79,22 +106,50 @@ impl Affinity {
         }
     }
 
+    /// Counts the exchange, if the server has answered that it does not know the session.
+    pub(super) fn count_refusal(&mut self, result: &ExchangeResult) {
+        if result.attempt.in_session && result.says_session_is_lost(result.is_bare()) {
+            let mut record = self.record(result.attempt.session);
+            record.refusals_since = record.refusals_since.saturating_add(1);
+            self.keep(record);
+        }
+    }
+
     /// The server has accepted this exchange. The first one that confirms the tie brings the warning.
     pub(super) fn accepted(&mut self, call: &Call, attempt: &Attempt, cx: &mut Context<'_>) {
         if !attempt.in_session {
             return;
         }
-        self.last_accepted
-            .insert(attempt.session.key, (attempt.session, attempt.started));
+        let was_refused = self.refusals_in_a_row(attempt.session) > 0;
+        self.keep(Record {
+            session: attempt.session,
+            last_accepted: Some(attempt.started),
+            refusals_since: 0,
+        });
 
         let search = call.search_for(attempt.session);
         if search.is_some_and(|search| search.was_refused_where_known) {
             self.varies_by_request = true;
         }
-        let has_keeping_helped = self.is_tied() && call.is_ordinary() && call.is_request();
-        if !self.is_confirmed && (search.is_some() || has_keeping_helped) {
+        if self.is_confirmed {
+            return;
+        }
+        // One session that is lost at once may be chance. Here a second is refused, and yet alive.
+        let has_keeping_helped =
+            self.is_tied() && was_refused && !self.was_noticed_in(attempt.session);
+        if search.is_some() || has_keeping_helped {
             self.is_confirmed = true;
             cx.log(LogEntry::new(Level::Warn, "sessions-tied", WARNING));
+        } else if !attempt.knew_session() {
+            self.drop_suspicion();
+        }
+    }
+
+    /// A late answer about an old session does not replace what is known of the new one.
+    fn keep(&mut self, record: Record) {
+        let known = self.records.entry(record.session.key).or_insert(record);
+        if known.session.epoch <= record.session.epoch {
+            *known = record;
         }
     }
 }

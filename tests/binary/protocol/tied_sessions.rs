@@ -19,7 +19,13 @@ struct Processes {
 
 type Shared = Arc<Mutex<Processes>>;
 
+/// As the SDKs say it, who have not read the request yet.
 fn not_found(x: &mut Exchange) {
+    let error = json!({"code": -32600, "message": "Session not found"});
+    x.json(404, json!({"jsonrpc": "2.0", "id": null, "error": error}));
+}
+
+fn not_found_under_its_id(x: &mut Exchange) {
     x.error(404, -32600, "Session not found");
 }
 
@@ -80,7 +86,8 @@ fn ready(server: &Fixture, flags: &[&str]) -> Host {
 #[test]
 fn calls_find_the_process_that_has_their_session_and_run_once() {
     both_ways(|spawn| {
-        for refuse in [not_found, |x: &mut Exchange| x.status(404)] {
+        let bare = |x: &mut Exchange| x.status(404);
+        for refuse in [not_found, not_found_under_its_id, bare] {
             let server = Fixture::with(|options| options.listening = true);
             let processes = tie(&server, refuse, |r| r.connection % 4);
             let mut host = ready(&server, &[spawn]);
@@ -212,6 +219,74 @@ fn lost_session_costs_one_refusal_with_or_without_a_tie() {
         host.finish();
         assert_eq!((server.count("echo"), server.count("initialize")), (4, 2));
         assert_eq!(warnings(&host), usize::from(is_tied));
+    }
+}
+
+#[test]
+fn restart_that_breaks_the_stream_costs_a_call_one_refusal() {
+    let server = Fixture::with(|options| options.listening = true);
+    let processes = tie(&server, not_found, |r| r.connection % 4);
+    let mut host = ready(&server, &[]);
+    host.assert_works();
+    server.push(json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}));
+    host.incoming("notifications/tools/list_changed");
+
+    let (streams, before) = (server.count("GET"), server.count("echo"));
+    // This keeps the stream from finding out first.
+    server.once("GET", |x| x.stall());
+    let no_process = usize::MAX;
+    (processes.lock().unwrap().owners).insert("session-1".into(), no_process);
+    server.close_connections();
+    server.wait_for_nth(streams + 1, "GET");
+    host.assert_works();
+    let calls = server.received("echo").split_off(before);
+    let in_old_session = calls.iter().filter(|r| r.session() == Some("session-1"));
+    assert_eq!(in_old_session.count(), 1);
+}
+
+#[test]
+fn calls_share_one_search_for_a_session_that_is_gone() {
+    let server = Fixture::https();
+    let mut host = ready(&server, &["--no-stream"]);
+    host.assert_works();
+    let kept = server.wait_for("echo");
+    server.forget_sessions();
+    server.close_connections();
+    server.wait_for_close(&kept);
+    burst(&mut host, 0..8);
+    assert!(server.count("echo") < 2 * 32, "{}", server.count("echo"));
+}
+
+#[test]
+fn one_tools_words_about_a_session_start_no_search() {
+    let server = Fixture::with(|options| options.listening = true);
+    let mut host = Host::ready(&server, &[]);
+    server.wait_for("GET");
+    server.on("upstream", not_found_under_its_id);
+    assert!(host.call("upstream", json!({})).get("error").is_some());
+    host.assert_works();
+    host.finish();
+    assert_eq!((server.count("upstream"), warnings(&host)), (2, 0));
+}
+
+#[test]
+fn server_with_one_process_is_not_taken_for_one_with_several() {
+    let troubles: [fn(&Fixture); 2] = [
+        |server| server.on("GET", not_found),
+        |server| {
+            server.on("*", |x| match x.request.session() {
+                Some("session-1") => not_found(x),
+                _ => x.behave(),
+            })
+        },
+    ];
+    for trouble in troubles {
+        let server = Fixture::with(|options| options.listening = true);
+        trouble(&server);
+        let mut host = Host::ready(&server, &[]);
+        (0..5).for_each(|_| host.assert_works());
+        host.finish();
+        assert_eq!(warnings(&host), 0);
     }
 }
 
