@@ -7,6 +7,15 @@ use url::Host;
 use super::problem::{Problem, RefusedCertificate};
 use crate::rpc::{Failure, FailureKind, Stage, excerpt};
 
+const REFUSED_CERTIFICATE: [Alert; 6] = [
+    Alert::BadCertificate,
+    Alert::UnsupportedCertificate,
+    Alert::UnknownCA,
+    Alert::CertificateExpired,
+    Alert::CertificateRevoked,
+    Alert::CertificateUnknown,
+];
+
 /// What the user has already given, so that a tip advises only what could help.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct TlsFlags {
@@ -53,14 +62,7 @@ pub fn explain(error: &Error, host: &Host, authority: &str, flags: TlsFlags) -> 
             "requires a client certificate".into(),
             flags.client_cert_advice().into(),
         ),
-        Error::AlertReceived(
-            alert @ (Alert::BadCertificate
-            | Alert::UnsupportedCertificate
-            | Alert::UnknownCA
-            | Alert::CertificateExpired
-            | Alert::CertificateRevoked
-            | Alert::CertificateUnknown),
-        ) => (
+        Error::AlertReceived(alert) if REFUSED_CERTIFICATE.contains(alert) => (
             format!("refused the client certificate ({alert:?})"),
             flags.client_cert_advice().into(),
         ),
@@ -79,16 +81,7 @@ pub fn explain(error: &Error, host: &Host, authority: &str, flags: TlsFlags) -> 
         ),
     };
     let mut failure = Failure::new(Stage::Tls, format!("{authority} {what}"), next);
-    if let Error::AlertReceived(
-        Alert::DecodeError
-        | Alert::HandshakeFailure
-        | Alert::IllegalParameter
-        | Alert::InternalError
-        | Alert::ProtocolVersion
-        | Alert::RecordOverflow
-        | Alert::UnexpectedMessage,
-    ) = error
-    {
+    if may_come_of_large_hello(error) {
         failure = flags.suspect_large_hello(failure);
     }
     match error {
@@ -97,6 +90,16 @@ pub fn explain(error: &Error, host: &Host, authority: &str, flags: TlsFlags) -> 
         }
         Error::AlertReceived(_) => failure.setting("--client-cert"),
         _ => failure,
+    }
+}
+
+/// A firewall may answer with any alert, or with a page that says that it has blocked us.
+fn may_come_of_large_hello(error: &Error) -> bool {
+    match error {
+        Error::AlertReceived(Alert::CertificateRequired | Alert::UnrecognisedName) => false,
+        Error::AlertReceived(alert) => !REFUSED_CERTIFICATE.contains(alert),
+        Error::InvalidMessage(_) => true,
+        _ => false,
     }
 }
 

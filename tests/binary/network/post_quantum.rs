@@ -108,7 +108,10 @@ fn declined_share_is_not_made_again_until_a_server_asks_for_it() {
 #[test]
 fn firewall_that_fails_on_the_large_hello_gets_an_error_whose_advice_works() {
     const DECODE_ERROR: [u8; 7] = [21, 3, 3, 0, 2, 2, 50];
-    let failures: [fn(TcpStream); 3] = [
+    const ACCESS_DENIED: [u8; 7] = [21, 3, 3, 0, 2, 2, 49];
+    let failures: [fn(TcpStream); 5] = [
+        |mut client| drop(client.write_all(&ACCESS_DENIED)),
+        |mut client| drop(client.write_all(b"HTTP/1.1 403 Blocked\r\n\r\n")),
         drop,
         |mut client| drop(client.write_all(&DECODE_ERROR)),
         |mut client| drop(client.read(&mut [0])),
