@@ -92,7 +92,7 @@ impl Os {
             output,
             children: Children::default(),
             spawner: Spawner::new(),
-            template: Template::new(settings.spawn),
+            template: Template::new(settings),
             helpers: Helpers::new(settings),
             worker_config: ConfigCache::new(settings),
             user_headers: UserHeaders::new(settings),

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use super::children::{Children, Role};
 use super::log::Log;
-use super::settings::SpawnChoice;
+use super::settings::{Settings, SpawnChoice};
 use super::spawn::{Spawner, worker_channel};
 use super::system::{ChildId, Input};
 use crate::channel::{OutgoingFrame, ParentEnd};
@@ -29,6 +29,7 @@ const MAX_USELESS_TEMPLATES: u32 = 3;
 
 pub struct Template {
     is_used: bool,
+    max_silence: Duration,
     running: Option<Running>,
     useless_in_a_row: u32,
     /// The workers that were ordered from a template that is gone.
@@ -52,9 +53,14 @@ struct Order {
 }
 
 impl Template {
-    pub fn new(choice: SpawnChoice) -> Self {
+    pub fn new(settings: &Settings) -> Self {
+        let limits = &settings.bridge.limits;
+        let request_limit = limits.timeout.min(limits.max_time);
+        // This leaves an executed worker half of the time.
+        let time_to_connect = settings.network.connect_timeout.min(request_limit);
         Self {
-            is_used: sys::FORK_IS_SAFE && choice != SpawnChoice::Exec,
+            is_used: sys::FORK_IS_SAFE && settings.spawn != SpawnChoice::Exec,
+            max_silence: MAX_SILENCE.min(time_to_connect / 2),
             running: None,
             useless_in_a_row: 0,
             to_execute: Vec::new(),
@@ -134,16 +140,20 @@ impl Template {
         if !self.to_execute.is_empty() {
             return Some(Instant::now());
         }
-        self.running.as_ref()?.answer_due()
+        self.answer_due()
     }
 
     /// Returns the workers that were ordered and now have to be executed.
     pub fn take_unforked(&mut self, children: &mut Children) -> Vec<(ChildId, DialHints)> {
-        let due = self.running.as_ref().and_then(Running::answer_due);
-        if due.is_some_and(|due| due <= Instant::now()) {
+        if self.answer_due().is_some_and(|due| due <= Instant::now()) {
             self.fail(children);
         }
         std::mem::take(&mut self.to_execute)
+    }
+
+    fn answer_due(&self) -> Option<Instant> {
+        let running = self.running.as_ref()?;
+        (!running.orders.is_empty()).then(|| running.silent_since + self.max_silence)
     }
 
     fn fail(&mut self, children: &mut Children) {
@@ -232,11 +242,5 @@ impl Running {
             None => children.kill(order.worker),
         }
         Some(())
-    }
-
-    /// It leaves an executed worker half of the time to connect.
-    fn answer_due(&self) -> Option<Instant> {
-        let limit = MAX_SILENCE.min(self.config.destination.timeout / 2);
-        (!self.orders.is_empty()).then(|| self.silent_since + limit)
     }
 }

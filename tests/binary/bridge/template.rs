@@ -164,7 +164,13 @@ fn template_that_hangs_is_replaced_and_costs_no_request() {
     ];
     for hang in hangs {
         let server = Fixture::https();
-        let flags = ["--spares=0", "--retry-window=0", "--sandbox=off"];
+        // The usual wait for a template would take all of this time.
+        let flags = [
+            "--spares=0",
+            "--retry-window=0",
+            "--sandbox=off",
+            "--timeout=2",
+        ];
         let mut host = Host::ready(&server, &flags);
         host.assert_works();
         let template = template_of(&host);
