@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::mask::{mask_json, mask_message, mask_text};
-use super::secrets::{SHORTEST_SECRET, Secrets};
+use super::secrets::{SHORTEST_SECRET, Secrets, Spellings};
 use crate::rpc::{Json, JsonBuf, Message};
 
 /// How many of a spelling's last bytes make its anchor: the second, if it has that many.
@@ -28,11 +28,12 @@ pub struct Digest {
 impl Digest {
     /// The digests of all spellings of `secrets`, with those of credentials first.
     pub fn of_all(secrets: &Secrets) -> Vec<Self> {
-        let credentials = secrets.spellings_of_credentials();
-        let mut others = secrets.spellings();
-        others.retain(|spelling| !credentials.contains(spelling));
+        let Spellings { any, credentials } = secrets.spellings();
+        let others = any
+            .iter()
+            .filter(|spelling| !credentials.contains(spelling));
         let credentials = credentials.iter().map(|spelling| Self::of(spelling, true));
-        let others = others.iter().map(|spelling| Self::of(spelling, false));
+        let others = others.map(|spelling| Self::of(spelling, false));
         credentials.chain(others).collect()
     }
 

@@ -1,6 +1,8 @@
 //! The secrets of one request, and the spellings in which a server may echo them.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::fmt;
 use std::ops::Range;
 
 use aho_corasick::packed::Searcher;
@@ -12,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::escapes::unescape;
 use super::mask::{SHORTEST_INSIDE_WORDS, mask_json, mask_message, mask_text};
 use super::names::is_secret_name;
-use super::secret::Secret;
+use super::secret::{MASK, Secret};
 use super::url::Url;
 use super::url_secrets::{UrlPart, replace_url_secrets};
 use crate::rpc::{Json, JsonBuf, Message};
@@ -34,6 +36,21 @@ pub struct Secrets {
     any: Vec<Secret>,
     /// Those of them that are surely credentials. They are masked in every message.
     credentials: Vec<Secret>,
+    /// Worked out when they are first needed, which is before the request leaves.
+    #[serde(skip)]
+    spellings: OnceCell<Spellings>,
+}
+
+#[derive(Clone)]
+pub(super) struct Spellings {
+    pub any: Vec<String>,
+    pub credentials: Vec<String>,
+}
+
+impl fmt::Debug for Spellings {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(MASK)
+    }
 }
 
 impl Secrets {
@@ -80,14 +97,14 @@ impl Secrets {
 
     /// Masks each secret in `text`.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let spellings = self.spellings();
-        mask_text(text, &|text| find(&spellings, text))
+        let spellings = &self.spellings().any;
+        mask_text(text, &|text| find(spellings, text))
     }
 
     /// Masks the strings of a JSON value, whatever escapes they use. `None` if none held a secret.
     pub fn json(&self, value: Json<'_>) -> Option<JsonBuf> {
-        let spellings = self.spellings();
-        mask_json(value, &|text| find(&spellings, text), &[])
+        let spellings = &self.spellings().any;
+        mask_json(value, &|text| find(spellings, text), &[])
     }
 
     /// Masks a server's message: any secret in its errors and logs, and credentials everywhere.
@@ -95,21 +112,23 @@ impl Secrets {
         if self.any.is_empty() {
             return message;
         }
-        let any = self.spellings();
-        let find_any = |text: &str| find(&any, text);
-        let credentials = self.spellings_of_credentials();
-        if !may_hold(message.json().as_bytes(), &credentials) {
+        let Spellings { any, credentials } = self.spellings();
+        let find_any = |text: &str| find(any, text);
+        if !may_hold(message.json().as_bytes(), credentials) {
             return mask_message(message, &find_any, None);
         }
-        mask_message(message, &find_any, Some(&|text| find(&credentials, text)))
+        mask_message(message, &find_any, Some(&|text| find(credentials, text)))
     }
 
-    pub(super) fn spellings(&self) -> Vec<String> {
-        spellings(&self.any)
-    }
-
-    pub(super) fn spellings_of_credentials(&self) -> Vec<String> {
-        spellings(&self.credentials)
+    pub(super) fn spellings(&self) -> &Spellings {
+        self.spellings.get_or_init(|| {
+            let credentials = spellings(&self.credentials);
+            let mut others = self.any.clone();
+            others.retain(|secret| !self.credentials.contains(secret));
+            let mut any = spellings(&others);
+            any.extend_from_slice(&credentials);
+            Spellings { any, credentials }
+        })
     }
 
     /// Adds a header's value, and the parts that a server may echo by themselves: what follows the
@@ -149,6 +168,7 @@ impl Secrets {
     }
 
     fn add_as(&mut self, value: &str, is_credential: bool) {
+        self.spellings.take();
         let secret = Secret::from(value);
         let is_for_results = is_credential && value.chars().count() >= SHORTEST_IN_RESULTS;
         if is_for_results && !self.credentials.contains(&secret) {
