@@ -68,8 +68,7 @@ pub fn perform(
     // The response is read even if this fails: a server may answer 401 or 413 and stop reading.
     let written = sys::write_both(connection, request.head.as_bytes(), &order.body);
     drop(order.body);
-    let is_reusable = response::read(&order.job, written.is_ok(), config, connection, channel)?;
-    Ok(is_reusable && written.is_ok())
+    response::read(&order.job, written.is_ok(), config, connection, channel)
 }
 
 fn prepare(

@@ -132,14 +132,13 @@ impl<'a> Relay<'a> {
         }
     }
 
-    /// Sends the report that ends the job. `Ok(None)` is the end of a job that awaits no reply.
-    pub fn finish(&mut self, end: Result<Option<Message>, Failure>) -> io::Result<()> {
+    /// Queues the report that ends the job. `Ok(None)` is the end of a job that awaits no reply.
+    pub fn queue_end(&mut self, end: Result<Option<Message>, Failure>) -> io::Result<()> {
         match end {
-            Ok(Some(reply)) => self.queue_message(&Report::Reply, &reply)?,
-            Ok(None) => self.channel.queue(&Report::Ended, &[])?,
-            Err(failure) => self.channel.queue(&Report::Failed(failure), &[])?,
+            Ok(Some(reply)) => self.queue_message(&Report::Reply, &reply),
+            Ok(None) => self.channel.queue(&Report::Ended, &[]),
+            Err(failure) => self.channel.queue(&Report::Failed(failure), &[]),
         }
-        self.channel.flush()
     }
 
     fn messages(&mut self, bytes: Vec<u8>, event_id: Option<&str>) -> Option<Message> {
@@ -198,7 +197,7 @@ mod tests {
 
     fn relay_batch(relay: &mut Relay) {
         let reply = relay.body(format!("[{REPLY},{NOTICE}]").into());
-        relay.finish(Ok(reply)).unwrap();
+        relay.queue_end(Ok(reply)).unwrap();
     }
 
     #[test]

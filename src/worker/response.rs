@@ -30,7 +30,7 @@ const MAX_LEFTOVER_BYTES: usize = 4096;
 type End = Result<Option<Message>, Failure>;
 
 /// Reads the response to `job` and reports it. Returns whether the connection can carry another
-/// job. An error is the channel's.
+/// job, in which case the last report may still be queued. An error is the channel's.
 pub fn read(
     job: &Job,
     was_sent_whole: bool,
@@ -44,7 +44,11 @@ pub fn read(
         connection,
         relay: Relay::new(job, channel),
     };
-    reader.read(was_sent_whole)
+    let is_reusable = reader.read(was_sent_whole)?;
+    if !is_reusable {
+        channel.flush()?;
+    }
+    Ok(is_reusable)
 }
 
 struct Reader<'a> {
@@ -60,7 +64,7 @@ impl Reader<'_> {
         let head = match ResponseHead::read(self.connection) {
             Ok(head) => head,
             Err(error) => {
-                self.relay.finish(Err(self.failure(&error, Part::Head)))?;
+                self.relay.queue_end(Err(self.failure(&error, Part::Head)))?;
                 return Ok(false);
             }
         };
@@ -72,7 +76,7 @@ impl Reader<'_> {
         self.relay.report(&Report::Head(summary));
         // This comes after the head, whose status tells the bridge that the call did not run.
         if let Some(failure) = destination.proxy_refusal(&head) {
-            self.relay.finish(Err(failure))?;
+            self.relay.queue_end(Err(failure))?;
             return Ok(false);
         }
 
@@ -88,9 +92,9 @@ impl Reader<'_> {
             (Expects::Reply(_), Ok(body)) => self.read_json(&answer, body),
         };
         let may_reuse = self.job.keep && end.is_ok() && head.is_success() && head.persistent;
-        self.relay.finish(end)?;
+        self.relay.queue_end(end)?;
         match body {
-            Ok(body) if may_reuse => Ok(self.skip_rest(body)),
+            Ok(body) if may_reuse && was_sent_whole => Ok(self.skip_rest(body)),
             _ => Ok(false),
         }
     }
@@ -207,6 +211,10 @@ impl Reader<'_> {
     /// Reads what follows the reply, so that the next response begins at its own head. Returns
     /// whether the body has ended.
     fn skip_rest(&mut self, mut body: Body) -> bool {
+        // With nothing to wait for, the reply and `Ready` wake the supervisor together.
+        if !body.is_over() {
+            self.relay.flush();
+        }
         self.set_timeout(Some(SHORT_WAIT));
         let read = body.read_up_to(self.connection, MAX_LEFTOVER_BYTES, &mut Vec::new());
         self.set_timeout(None);

@@ -58,6 +58,7 @@ impl Rig {
 
     /// All that the worker has sent to the supervisor.
     pub fn reports(mut self) -> Vec<Report> {
+        self.channel.flush().unwrap();
         drop(self.channel);
         let (mut scratch, mut frames) = ([0; 4096], Vec::new());
         while self.supervisor.receive(&mut scratch, &mut frames).unwrap() {}
