@@ -1,7 +1,7 @@
 //! Finds which package a command line starts, behind launchers such as `npx -y` and `cmd /c`.
 
 /// The flags of `npx` and similar launchers that take the next word as their value.
-const FLAGS_WITH_VALUE: [&str; 7] = [
+const FLAGS_WITH_VALUE: [&str; 13] = [
     "-p",
     "--package",
     "--registry",
@@ -9,6 +9,12 @@ const FLAGS_WITH_VALUE: [&str; 7] = [
     "--node-options",
     "--from",
     "--python",
+    "--with",
+    "--index",
+    "--index-url",
+    "--default-index",
+    "--extra-index-url",
+    "--spec",
 ];
 pub const WINDOWS_EXTENSIONS: [&str; 3] = [".exe", ".cmd", ".bat"];
 
@@ -31,6 +37,13 @@ pub fn length(words: &[String], package: &str) -> Option<usize> {
         "npm" | "pnpm" | "yarn" | "bun" => {
             let subcommand = next_operand(&mut rest)?;
             ["dlx", "exec", "x"].contains(&subcommand) && is_package(next_operand(&mut rest)?)
+        }
+        "uv" | "pipx" => {
+            let mut subcommand = next_operand(&mut rest)?;
+            if subcommand == "tool" {
+                subcommand = next_operand(&mut rest)?;
+            }
+            subcommand == "run" && is_package(next_operand(&mut rest)?)
         }
         "node" => {
             let script = next_operand(&mut rest)?.replace('\\', "/");
@@ -57,9 +70,9 @@ pub fn program_name(path: &str) -> String {
     stem.unwrap_or(&file).to_owned()
 }
 
-/// Whether `word` names the package, with or without a version.
+/// Whether `word` names the package, alone or with a version as npm or pip writes one.
 pub fn is_package(word: &str, package: &str) -> bool {
-    word.split('@').next() == Some(package)
+    word.split(['@', '=', '<', '>', '~', '!', '[']).next() == Some(package)
 }
 
 /// Whether `cmd` would act on a part of `word`: an operator, an escape or a `%VARIABLE%`.

@@ -66,6 +66,11 @@ pub fn has_quoting(command: &str) -> bool {
 
 /// Whether mcp-remote is named at all, as inside `sh -c` or behind `docker run`.
 pub fn is_mentioned(command: &str, args: &[String]) -> bool {
+    mentions(PACKAGE, command, args)
+}
+
+/// The same for another bridge's package.
+pub fn mentions(package: &str, command: &str, args: &[String]) -> bool {
     let words = args
         .iter()
         .map(String::as_str)
@@ -74,7 +79,7 @@ pub fn is_mentioned(command: &str, args: &[String]) -> bool {
     words
         .filter(|word| !word.contains("://"))
         .flat_map(|word| word.split(['/', '\\']))
-        .any(|part| is_package(&program_name(part), PACKAGE))
+        .any(|part| is_package(&program_name(part), package))
 }
 
 fn divide(package: &str, mut words: Vec<String>) -> Option<Invocation> {

@@ -139,7 +139,12 @@ impl Survey {
         }
         let Some(invocation) = mcp_remote::invocation(entry.command(), &entry.args()) else {
             if mcp_remote::is_mentioned(entry.command(), &entry.args()) {
-                self.add_unusable_entry(&entry, unmigrated::unknown_launcher(&entry));
+                let why = unmigrated::unknown_launcher(&entry, "npx", "mcp-remote");
+                self.add_unusable_entry(&entry, why);
+            } else if mcp_remote::mentions(fastmcp_remote::PACKAGE, entry.command(), &entry.args())
+            {
+                let why = unmigrated::unknown_launcher(&entry, "uvx", fastmcp_remote::PACKAGE);
+                self.add_fastmcp_entry(file, entry, Err(why));
             }
             return;
         };

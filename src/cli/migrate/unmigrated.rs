@@ -78,8 +78,9 @@ pub fn hold_back(candidates: &mut Vec<Candidate>, unmigrated: &mut Vec<Unmigrate
     }
 }
 
-/// The reason for an entry that names mcp-remote, but starts it in a way that we cannot rewrite.
-pub fn unknown_launcher(entry: &HostEntry) -> Problem {
+/// The reason for an entry that names a bridge's package, but starts it in a way that we cannot
+/// rewrite. `usual` is a launcher that we know.
+pub fn unknown_launcher(entry: &HostEntry, usual: &str, package: &str) -> Problem {
     if mcp_remote::has_quoting(entry.command()) {
         return Problem::new(
             "its command is a line with quotes or backslashes, which hosts split differently",
@@ -87,10 +88,11 @@ pub fn unknown_launcher(entry: &HostEntry) -> Problem {
         );
     }
     let program = entry.command().split(' ').next().unwrap_or_default();
-    let cause = format!(
-        "its command, \"{program}\", starts mcp-remote in a way that migrate does not know"
+    let cause =
+        format!("its command, \"{program}\", starts {package} in a way that migrate does not know");
+    let next = format!(
+        r#"write "command": "{usual}" and "args": ["{package}", URL, …], and run this again"#
     );
-    let next = r#"write "command": "npx" and "args": ["mcp-remote", URL, …], and run this again"#;
     Problem::new(
         cause,
         format!("{next}; or put mcp-ferry in its place by hand"),

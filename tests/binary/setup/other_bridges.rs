@@ -91,3 +91,35 @@ fn fastmcp_remote_keeps_an_entry_whose_flag_has_no_counterpart() {
         assert_eq!(entry(&home, CURSOR, "work"), work);
     }
 }
+
+#[test]
+fn fastmcp_remote_is_found_behind_pythons_launchers() {
+    for (command, launcher, code) in [
+        ("uvx", "fastmcp-remote==4.1.4", 0),
+        ("uvx", "fastmcp-remote>=4", 0),
+        (
+            "uvx",
+            "--with truststore --index-url https://pypi.invalid fastmcp-remote",
+            0,
+        ),
+        ("uv", "tool run fastmcp-remote", 0),
+        ("uv", "run --with fastmcp-remote fastmcp-remote", 0),
+        ("pipx", "run fastmcp-remote", 0),
+        // Without the launcher, it would lose that file's variables.
+        ("uvx", "--env-file .env fastmcp-remote", 1),
+        ("docker", "run -i python uvx fastmcp-remote", 1),
+    ] {
+        let home = Home::new();
+        let args = Vec::from_iter(launcher.split(' ').chain([URL]));
+        let work = json!({"command": command, "args": args});
+        write_entries(&home, CURSOR, json!({"work": work}));
+        let said = ends_with(code, ferry(&home, &["migrate"]));
+        if code == 0 {
+            assert_eq!(arguments(&home, "work"), format!("{URL} --profile fastmcp"));
+            run(&home, &["migrate", "--undo"]);
+        } else {
+            assert_has(&said, "stays on fastmcp-remote");
+        }
+        assert_eq!(entry(&home, CURSOR, "work"), work);
+    }
+}
