@@ -2,6 +2,7 @@
 
 use crate::sys;
 use crate::user::environment::Environment;
+use crate::user::text;
 
 const MAX_CONFIG_BYTES: usize = 4 << 20;
 
@@ -17,12 +18,13 @@ pub fn working_region(profile: Option<&str>, environment: &Environment) -> Optio
         .or_else(|| environment.variable("AWS_REGION"))
 }
 
-/// Reads the config file, and never the file of credentials.
+/// Reads the config file. boto3 also looks in the file of credentials, but this runs in the
+/// supervisor, which must not hold keys.
 fn profiles_region(profile: &str, environment: &Environment) -> Option<String> {
     let template = environment.variable("AWS_CONFIG_FILE");
     let path = environment.find_file(template.as_deref().unwrap_or("~/.aws/config"), "");
     let bytes = sys::read_regular(&path.ok()?, MAX_CONFIG_BYTES).ok()?;
-    region_in(&String::from_utf8_lossy(&bytes), profile).map(String::from)
+    region_in(&text::decode_lossy(&bytes), profile).map(String::from)
 }
 
 fn region_in<'a>(config: &'a str, profile: &str) -> Option<&'a str> {

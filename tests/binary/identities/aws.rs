@@ -199,7 +199,7 @@ fn meta_names_the_user_s_region_unless_the_host_does() {
 fn meta_prefers_the_profile_s_region_and_the_signature_does_not() {
     let home = Home::new();
     let file = home.write("keys", keys("AKIDONE").to_string());
-    let config = "[default]\nregion = ap-south-1\n[profile work]\nregion = ca-central-1\n";
+    let config = "\u{FEFF}[default]\nregion = ap-south-1\n[profile work]\nregion = ca-central-1\n";
     home.write(".aws/config", config);
     for (variables, expected) in [
         (&[("AWS_REGION", "us-west-2")][..], "ap-south-1"),
