@@ -91,12 +91,29 @@ fn one_value(flag: &Arg) -> Value {
         return json!({"enum": Vec::from_iter(names)});
     }
     match Declaration::of(flag).kind {
-        Kind::Plain => json!({"type": ["string", "number"]}),
+        Kind::Plain => plain_value(flag),
         Kind::File(_) | Kind::OutputFile | Kind::Command(_) => {
             json!({"type": "string", "minLength": 1})
         }
         _ => json!({"type": "string"}),
     }
+}
+
+/// A time, a size or a count may be a number or a text. Any other plain value is not checked.
+fn plain_value(flag: &Arg) -> Value {
+    let with_unit = |units: &str| format!(r"^ *[0-9.]+ *({units})? *$");
+    let whole = || r"^\+?[0-9]+$".to_owned();
+    let placeholder = flag.get_value_names().and_then(<[_]>::first);
+    let (number, minimum, pattern) = match placeholder.map_or("", |word| word.as_str()) {
+        "TIME" | "MS" => ("number", 0, with_unit("[mM]?[sS]|[mM]([iI][nN])?|[hH]")),
+        "SIZE" => ("number", 1, with_unit("[bB]|[kKmMgG]([iI]?[bB])?")),
+        "N" => ("integer", 0, whole()),
+        "PORT" => {
+            return json!({"type": ["string", "integer"], "minimum": 1, "maximum": u16::MAX, "pattern": whole()});
+        }
+        _ => return json!({"type": ["string", "number"]}),
+    };
+    json!({"type": ["string", number], "minimum": minimum, "pattern": pattern})
 }
 
 #[test]
@@ -133,7 +150,15 @@ fn validator_takes_a_release_s_config_and_refuses_mistakes() {
         "include = ['team.toml']\n[servers.wiki]\ntimeout = 5"
     ));
     assert!(is_valid("[servers.wiki]\nsecrets = 'wiki.toml'"));
+    assert!(is_valid(
+        "[defaults]\ntimeout = '1.5 min'\nrequest-bytes = '16MiB'\ncallback-port = '4001'"
+    ));
     for mistake in [
+        "[defaults]\ntimeout = 'soon'",
+        "[defaults]\ntimeout = -1",
+        "[defaults]\nrequest-bytes = '2h'",
+        "[defaults]\nspares = 'x'",
+        "[defaults]\ncallback-port = 70000",
         "[defaults]\nread-onyl = true",
         "[defaults]\nread-only = 'yes'",
         "[defaults]\ntransport = 'pigeon'",
