@@ -7,7 +7,7 @@ use super::data::{Client, Document, Scopes, Tokens};
 use super::error::{OauthError, failure};
 use super::new_login::{NewLogin, SCOPE_REFUSED};
 use super::protocol::registration::DEVICE_GRANT;
-use super::protocol::{TokenClient, resource_parameter};
+use super::protocol::{TokenClient, lookup, resource_parameter};
 use super::store::Prompt;
 use crate::redact::Url;
 
@@ -30,7 +30,12 @@ pub fn run(login: &NewLogin, client: Option<Client>) -> Result<Tokens, OauthErro
     let attempt = login.attempt;
     let discovery = &login.plan.discovery;
     let issuer = attempt.quote(&discovery.provider.issuer);
-    let Some(endpoint) = discovery.metadata.url("device_authorization_endpoint") else {
+    let Some(endpoint) = lookup::endpoint(
+        &discovery.metadata,
+        "device_authorization_endpoint",
+        &issuer,
+    )?
+    else {
         let cause = format!("{issuer} offers no device grant");
         return Err(failure(
             cause,

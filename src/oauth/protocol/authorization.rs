@@ -6,6 +6,7 @@
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ring::digest::{SHA256, digest};
 
+use super::lookup;
 use super::scope_selection::OFFLINE_ACCESS;
 use super::token_client::resource_parameter;
 use crate::oauth::advice;
@@ -38,7 +39,7 @@ pub fn endpoint(
 ) -> Result<Url, Failure> {
     let metadata = &discovery.metadata;
     let issuer = http.redactor.quote(&discovery.provider.issuer);
-    let Some(endpoint) = metadata.url("authorization_endpoint") else {
+    let Some(endpoint) = lookup::endpoint(metadata, "authorization_endpoint", &issuer)? else {
         let next = match (
             metadata.url("device_authorization_endpoint"),
             &options.client_info,

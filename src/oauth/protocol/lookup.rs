@@ -11,6 +11,7 @@ const ENDPOINTS: [&str; 3] = [
     "token_endpoint",
     "registration_endpoint",
 ];
+const GIVE_A_TOKEN: &str = "tell its operator, and until then give a token with --cap-file, --cap-command or an Authorization header";
 
 pub enum Lookup {
     Found(Document),
@@ -93,6 +94,14 @@ fn rejection(http: &HttpClient, url: &Url, document: &Document) -> Failure {
         http.redactor.quote_url(url),
         lacking.join(" and ")
     );
-    let next = "tell its operator, and until then give a token with --cap-file, --cap-command or an Authorization header";
-    failure(cause, next)
+    failure(cause, GIVE_A_TOKEN)
+}
+
+/// The URL of an endpoint that only some logins need, if the provider has it. `issuer` is as errors quote it.
+pub fn endpoint(metadata: &Document, name: &str, issuer: &str) -> Result<Option<Url>, Failure> {
+    if is_relative(metadata, name) {
+        let cause = format!("the OAuth metadata of {issuer} lacks an absolute URL for {name}");
+        return Err(failure(cause, GIVE_A_TOKEN));
+    }
+    Ok(metadata.url(name))
 }

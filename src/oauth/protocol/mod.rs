@@ -5,7 +5,7 @@ pub mod authorization;
 mod client_auth;
 pub mod discovery;
 mod issuer_metadata;
-mod lookup;
+pub mod lookup;
 pub mod registration;
 mod resource_metadata;
 pub mod scope_selection;

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::lookup;
 use super::scope_selection::ScopeRequest;
 use crate::oauth::advice;
 use crate::oauth::data::auth_method::{BASIC, NONE, POST};
@@ -29,7 +30,8 @@ pub fn register(
     let options = &login.options;
     let issuer = http.redactor.quote(&discovery.provider.issuer);
     let by_hand = register_by_hand(options, redirect_uri);
-    let Some(endpoint) = discovery.metadata.url("registration_endpoint") else {
+    let Some(endpoint) = lookup::endpoint(&discovery.metadata, "registration_endpoint", &issuer)?
+    else {
         let cause = format!("{issuer} lets no client register itself");
         return Err(failure(cause, by_hand));
     };

@@ -60,6 +60,23 @@ fn metadata_without_an_issuer_is_refused_and_no_path_is_guessed() {
 }
 
 #[test]
+fn relative_endpoint_is_named_by_the_login_that_needs_it() {
+    for (name, flags) in [
+        ("authorization_endpoint", &[][..]),
+        ("registration_endpoint", &[]),
+        ("device_authorization_endpoint", &["--device-code"]),
+    ] {
+        let setting = Setting::new();
+        setting.provider.state().metadata[name] = "/oauth/endpoint".into();
+        setting
+            .first_reply(flags)
+            .assert_says(&format!("lacks an absolute URL for {name}"))
+            .assert_says("--cap-file");
+        assert_eq!(setting.tabs.count(), 0);
+    }
+}
+
+#[test]
 fn token_that_was_just_issued_gets_no_advice_to_log_in() {
     let setting = Setting::new();
     setting.server.on("/mcp", |x| x.status(401));
