@@ -9,6 +9,8 @@ use crate::rpc::{Index, Json, JsonBuf};
 
 /// How many schemas may describe one tool's arguments.
 const MAX_PARTS: usize = 1000;
+/// The keywords that say, for an argument, which others it calls for or which schema then applies.
+const DEPENDENCIES: [&str; 3] = ["dependentRequired", "dependentSchemas", "dependencies"];
 
 /// `None` if the schema refers to something that we cannot follow.
 pub fn declared_keys(tool: Json<'_>) -> Option<BTreeSet<String>> {
@@ -41,16 +43,55 @@ pub fn without_key(tool: Json<'_>, key: &str) -> Option<JsonBuf> {
     Some(tool.with(&["inputSchema"], schema))
 }
 
-/// `None` if the part neither declares nor requires the key.
+/// `None` if the part does not mention the key.
 fn without_mention(part: Json<'_>, key: &str) -> Option<JsonBuf> {
-    let without_property = part.without(&["properties", key]);
-    let rest = without_property.as_ref().map_or(part, JsonBuf::view);
-    let required = member(rest, "required");
-    if !required.items().any(|name| name.is(key)) {
-        return without_property;
+    let mut edited = part.without(&["properties", key]);
+    let mut apply = |edit: &dyn Fn(Json<'_>) -> Option<JsonBuf>| {
+        if let Some(next) = edit(edited.as_ref().map_or(part, JsonBuf::view)) {
+            edited = Some(next);
+        }
+    };
+    if part.text().contains("\"dependen") {
+        for keyword in DEPENDENCIES {
+            apply(&|part| without_dependents(part, keyword, key));
+            apply(&|part| {
+                let lists = member(part, keyword).members().map(|(_, list)| list);
+                without_name(part, lists, key)
+            });
+        }
     }
-    let others = JsonBuf::array(required.items().filter(|name| !name.is(key)));
-    Some(rest.replacing([(required, others)]))
+    apply(&|part| without_name(part, part.get("required"), key));
+    edited
+}
+
+/// Takes out what depends on the key. That is always given, so the arguments that it calls for are
+/// always required. A schema that depends on it is left to the server.
+fn without_dependents(part: Json<'_>, keyword: &str, key: &str) -> Option<JsonBuf> {
+    let dependents = part.at(&[keyword, key])?;
+    let rest = part.without(&[keyword, key])?;
+    if !dependents.is_array() {
+        return Some(rest);
+    }
+    let mut seen = BTreeSet::new();
+    let names = member(part, "required").items().chain(dependents.items());
+    let required = JsonBuf::array(names.filter(|name| seen.insert(name.text())));
+    Some(rest.with(&["required"], required))
+}
+
+/// Takes the key out of these lists of the part's. `None` if none of them has it.
+fn without_name<'a>(
+    part: Json<'a>,
+    lists: impl IntoIterator<Item = Json<'a>>,
+    key: &str,
+) -> Option<JsonBuf> {
+    let mut edits = Vec::new();
+    for list in lists {
+        if list.items().any(|name| name.is(key)) {
+            let others = list.items().filter(|name| !name.is(key));
+            edits.push((list, JsonBuf::array(others)));
+        }
+    }
+    (!edits.is_empty()).then(|| part.replacing(edits))
 }
 
 /// Zod writes a repeated schema as a `$ref` to the first property that had it. If that is the one
@@ -100,6 +141,10 @@ fn parts(root: Json<'_>) -> Option<Vec<Json<'_>>> {
             match &*keyword.string().unwrap_or_default() {
                 "allOf" | "anyOf" | "oneOf" => unvisited.extend(value.items()),
                 "then" | "else" => unvisited.push(value),
+                "dependentSchemas" | "dependencies" => {
+                    let dependents = value.members().map(|(_, dependent)| dependent);
+                    unvisited.extend(dependents.filter(|dependent| dependent.is_object()));
+                }
                 "$ref" if followed.insert(value.text()) => {
                     unvisited.push(resolve(index.root(), &value.string()?)?)
                 }
