@@ -172,6 +172,12 @@ impl Message {
         self.at(&["error", "code"])?.integer()
     }
 
+    /// The cursor of the page that follows this one, in a list of any kind. Even an empty one counts.
+    pub fn next_cursor(&self) -> Option<Json<'_>> {
+        let cursor = self.at(&["result", "nextCursor"])?;
+        (!cursor.is_null()).then_some(cursor)
+    }
+
     /// The same message under `id`, spelt exactly so. A notification becomes a request.
     #[must_use]
     pub fn with_id(mut self, id: &Id) -> Self {

@@ -9,7 +9,6 @@ use std::fmt;
 use crate::bridge::calls::{Need, NewCall, Owner, Remedy, ServerTask};
 use crate::bridge::context::Context;
 use crate::bridge::events::Ending;
-use crate::bridge::tools::following_cursor;
 use crate::bridge::translate::headers::{HeaderParam, header_params};
 use crate::bridge::translate::tasks;
 use crate::rpc::{Failure, Json, JsonBuf, Message, Method, Stage};
@@ -112,6 +111,10 @@ impl Catalog {
         self.tools.get(tool).is_some_and(|entry| entry.needs_task)
     }
 
+    pub fn has_tool_that_needs_task(&self) -> bool {
+        self.tools.values().any(|entry| entry.needs_task)
+    }
+
     fn current(&self, tool: &str) -> Option<&Entry> {
         self.tools.get(tool).filter(|entry| entry.is_current)
     }
@@ -155,7 +158,7 @@ impl Catalog {
         let Some(listing) = listing else {
             return false;
         };
-        let Some(cursor) = following_cursor(reply) else {
+        let Some(cursor) = reply.next_cursor() else {
             self.finish(listing);
             return !self.is_too_long;
         };
@@ -184,7 +187,7 @@ impl Catalog {
             fail_waiting_calls(ending, cx);
             return;
         };
-        match following_cursor(reply) {
+        match reply.next_cursor() {
             Some(_) if page >= MAX_PAGES || self.is_too_long => self.is_too_long = true,
             Some(cursor) => self.fetch_page(page + 1, Json::EMPTY.with(&["cursor"], cursor), cx),
             None => {}

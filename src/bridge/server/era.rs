@@ -22,8 +22,9 @@ pub struct ServerEra {
     version: String,
     /// A modern server's result of `server/discover`.
     discovery: Option<JsonBuf>,
-    /// The host's own probe was refused, so its next modern request would be refused too.
-    host_probe_refused: bool,
+    /// The host's next modern request would be refused: its own probe was, or the server has shown
+    /// that it wants legacy tasks.
+    seems_legacy: bool,
     /// How the server was last reached. It outlasts a belief, so that only a change is announced.
     connected: Option<Dialect>,
     detection: Option<Detection>,
@@ -102,8 +103,8 @@ impl ServerEra {
         self.discovery.as_ref().map(JsonBuf::view)
     }
 
-    pub fn host_probe_refused(&self) -> bool {
-        self.host_probe_refused
+    pub fn seems_legacy(&self) -> bool {
+        self.seems_legacy
     }
 
     pub fn current_probe(&self) -> Option<Probe> {
@@ -147,7 +148,7 @@ impl ServerEra {
             belief: Belief::configured(config, legacy),
             version: FIRST_MODERN.into(),
             discovery: None,
-            host_probe_refused: false,
+            seems_legacy: false,
             connected: None,
             detection: None,
         }
@@ -172,11 +173,11 @@ impl ServerEra {
 
     pub(super) fn forget(&mut self, config: &Config) {
         self.belief = Belief::configured(config, self.legacy_dialect());
-        self.host_probe_refused = false;
+        self.seems_legacy = false;
     }
 
-    pub(super) fn note_host_probe_refused(&mut self) {
-        self.host_probe_refused = true;
+    pub(super) fn suspect_legacy(&mut self) {
+        self.seems_legacy = true;
     }
 
     pub(super) fn leave_old_transport(&mut self) {
@@ -203,7 +204,7 @@ impl ServerEra {
             return false;
         }
         probes.retain(|probe| is_permitted(*probe, config));
-        self.host_probe_refused = false;
+        self.seems_legacy = false;
         self.detection = Some(Detection {
             probes: probes.into(),
             failure: None,
@@ -277,7 +278,7 @@ impl ServerEra {
         self.detection = None;
         self.belief = Belief::Speaks(dialect);
         if dialect == Dialect::Modern {
-            self.host_probe_refused = false;
+            self.seems_legacy = false;
         }
         if self.connected != Some(dialect) {
             self.connected = Some(dialect);

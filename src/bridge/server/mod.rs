@@ -152,7 +152,7 @@ impl Server {
         use ServerCommand as Command;
         match command {
             Command::Detect(probes) => self.detect(probes, cx),
-            Command::HostProbeRefused => self.era.note_host_probe_refused(),
+            Command::HostProbeRefused => self.era.suspect_legacy(),
             Command::KeepHandshake(initialize) => self.sessions.keep_handshake(initialize),
             Command::TakeOverOpening => self
                 .sessions
@@ -302,6 +302,9 @@ impl Server {
         }
         if call.is(Method::ListTools) {
             self.learn_tools(call, reply, is_modern, cx);
+        }
+        if is_modern {
+            self.notice_legacy_tasks(call, reply);
         }
         self.accounts.note_task(call, reply);
         let (Some(request), true) = (call.message(), call.is_hosts_request()) else {

@@ -201,7 +201,7 @@ fn probes_before_sending(call: &Call, server: &Server, view: &View<'_>) -> Optio
         return Some(vec![Probe::OldStream]);
     }
     // Another call's refusal may have found the legacy server already, whose session is in use.
-    let expects_refusal = era.host_probe_refused() && era.known() != Some(Era::Legacy);
+    let expects_refusal = era.seems_legacy() && era.known() != Some(Era::Legacy);
     let is_hosts_probe = call.is(Method::Discover) && view.config.translate != Translate::Always;
     let needs_translation =
         call.era() == Era::Modern && view.may_translate(call) && !is_hosts_probe;

@@ -6,7 +6,7 @@ use crate::bridge::context::{Context, View};
 use crate::bridge::decision::Decision;
 use crate::bridge::terms::{Dialect, Era};
 use crate::bridge::translate::{meta, tasks};
-use crate::rpc::Method;
+use crate::rpc::{Json, Message, Method};
 
 impl Server {
     /// Whether a task that the call starts in this dialect is ours to follow, and not the host's.
@@ -73,5 +73,25 @@ impl Server {
             self.has_tasks_extension |= capabilities.is_some_and(tasks::has_extension);
         }
         self.has_tasks_extension |= result.ending.error().is_some_and(tasks::demands_extension);
+    }
+
+    /// A legacy server without sessions may serve modern requests as they are, so that we never learn
+    /// its era. But only a legacy request can ask it for a task, so the next call has us find out.
+    pub(super) fn notice_legacy_tasks(&mut self, call: &Call, reply: &Message) {
+        if self.era.known().is_some() || reply.at(&["result", "resultType"]).is_some() {
+            return;
+        }
+        let wants_tasks = match call.method() {
+            Some(Method::ListTools) => self.catalog.has_tool_that_needs_task(),
+            // The host has called without a list, and the TypeScript SDK refuses so.
+            Some(Method::CallTool) => {
+                reply.at(&["result", "isError"]).is_some_and(Json::is_true)
+                    && reply.json().view().text().contains("taskSupport")
+            }
+            _ => false,
+        };
+        if wants_tasks {
+            self.era.suspect_legacy();
+        }
     }
 }

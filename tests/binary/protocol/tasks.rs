@@ -497,6 +497,45 @@ fn host_with_tasks_gets_them_unchanged() {
 }
 
 #[test]
+fn ordinary_result_may_have_a_member_called_task() {
+    let reporter = Reporter::of(Era::Legacy);
+    let mut result = finished(&Value::Null);
+    result["task"] = task("working", "pollInterval");
+    let sent = result.clone();
+    reporter.server.on("echo", move |x| x.result(sent.clone()));
+    let mut host = Host::ready(&reporter.server, &[]);
+    assert_eq!(*host.call("echo", json!({})).result(), result);
+    assert_eq!(reporter.server.count("tasks/get"), 0);
+}
+
+#[test]
+fn legacy_server_that_serves_modern_requests_as_they_are_is_still_asked_for_a_task() {
+    for lists_first in [true, false] {
+        let reporter = Reporter::of(Era::Legacy);
+        reporter.set("completed");
+        let is_modern = |request: &Request| request.header("mcp-method").is_some();
+        reporter.server.on(is_modern, |x| match x.request.tool() {
+            None => x.result(json!({"tools": [{"name": "report", "inputSchema": {"type": "object"}, "execution": {"taskSupport": "required"}}]})),
+            Some(_) => {
+                let text = "Tool report requires task augmentation (taskSupport: 'required')";
+                x.result(json!({"isError": true, "content": [{"type": "text", "text": text}]}))
+            }
+        });
+        let mut host = Host::start(&reporter.server, &[]);
+        if lists_first {
+            host.modern_request("tools/list", json!({}));
+        } else {
+            // The tool may have run, for all we know, so only the next call can do better.
+            let first = host.modern_request("tools/call", report_params());
+            assert_eq!(first.result()["isError"], true);
+        }
+        let reply = host.modern_request("tools/call", report_params());
+        assert_eq!(reply.text(), PLAIN_REPORT);
+        reporter.assert_started_once();
+    }
+}
+
+#[test]
 fn call_command_prints_the_result_of_a_task() {
     each_pairing(|reporter, era| {
         reporter.set("completed");
