@@ -23,6 +23,7 @@ mod host;
 mod pages;
 mod records;
 mod recovery;
+mod reply_edits;
 mod routes;
 mod server;
 mod shutdown;
@@ -47,7 +48,7 @@ pub use terms::{Era, Lane, Reuse, SessionEpoch, Ticket};
 pub use time::Now;
 
 use self::calls::{
-    BatchKey, Call, Caller, Change, ExchangeResult, Need, NewCall, Owner, Phase, Reply, ServerTask,
+    BatchKey, Call, Caller, Change, ExchangeResult, Need, NewCall, Owner, Reply, ServerTask,
 };
 use self::context::Shared;
 use self::decision::Decision;
@@ -61,9 +62,7 @@ use self::recovery::{Recovery, timeouts};
 use self::server::Server;
 use self::shutdown::Shutdown;
 use self::tasks::Tasks;
-use self::terms::Dialect;
 use self::tools::names::{self, Names};
-use self::tools::{ToolList, edits, mend, portable};
 use crate::channel::Head;
 use crate::rpc::{Failure, Json, Kind, Line, Message, Method, Outcome};
 
@@ -674,118 +673,6 @@ impl Bridge {
     fn answer(&mut self, ticket: Ticket, reply: Message) {
         let reply = self.edit_reply(ticket, reply);
         self.remove_call(ticket, Some(Reply::Message(reply)), None);
-    }
-
-    /// Every reply for the host passes here, whether from the server or from the stored lists.
-    fn edit_reply(&mut self, ticket: Ticket, reply: Message) -> Message {
-        let reply = self.complete_list(ticket, reply);
-        let cx = &mut self.shared.context();
-        match cx.calls.get(ticket).and_then(Call::method) {
-            Some(Method::ListTools) => self.edit_tool_list(ticket, reply),
-            Some(Method::Initialize | Method::Discover) => {
-                self.guards.lock.withhold_instructions(reply, cx)
-            }
-            Some(method) if cx.config.text_results => match method.name() {
-                "tools/call" | "tasks/result" => edits::with_structure_as_text(reply, &["result"]),
-                "tasks/get" => edits::with_structure_as_text(reply, &["result", "result"]),
-                _ => reply,
-            },
-            _ => reply,
-        }
-    }
-
-    /// Gives a list the pages that belong to it, and the hints that the host's era requires.
-    fn complete_list(&mut self, ticket: Ticket, mut reply: Message) -> Message {
-        let cx = &mut self.shared.context();
-        let Some(call) = cx.calls.get(ticket) else {
-            return reply;
-        };
-        let (Some(request), Some(method)) = (call.message(), call.method()) else {
-            return reply;
-        };
-        // The server's pages have been mended as they came, but an earlier release may have stored these.
-        if !matches!(call.phase(), Phase::Returned(_)) {
-            reply = self.pages.mend(request, reply, cx);
-            while let Some(request) = self.pages.next_request(call, &reply, cx)
-                && let Some(page) = self.stored_lists.later_page(&request, call.era())
-            {
-                self.pages.keep(call, reply);
-                reply = self.pages.mend(&request, page, cx);
-            }
-        }
-        reply = self.pages.join(call, reply);
-        if call.era() == Era::Modern && self.server.era().dialect_of(call, cx) == Dialect::Modern {
-            reply = pages::with_cache_hints(method, reply, cx);
-        }
-        reply
-    }
-
-    /// The edits to a list of tools, in their order. The guards come first, to see what the server sent.
-    fn edit_tool_list(&mut self, ticket: Ticket, mut reply: Message) -> Message {
-        let cx = &mut self.shared.context();
-        let Some(call) = cx.calls.get(ticket) else {
-            return reply;
-        };
-        let config = cx.config;
-        let is_guarded = config.policy.has_guards();
-        let is_modern = self.server.era().dialect_of(call, cx) == Dialect::Modern;
-        let is_stored = !matches!(call.phase(), Phase::Returned(_));
-        let may_be_translated = call.era() == Era::Legacy && (is_modern || is_stored);
-        let detaches = config.detach_after.is_some();
-        let hides_tasks = tasks::hides_support(&reply, cx);
-        let tools = reply.at(&["result", "tools"]);
-        let needs_mending = tools.is_some_and(|tools| !mend::are_all_valid(tools, call.era()));
-        // The edits read each tool several times, and most lists need none.
-        if !(is_guarded
-            || is_modern
-            || may_be_translated
-            || needs_mending
-            || config.portable_tools
-            || config.hides_output_schemas
-            || detaches
-            || hides_tasks)
-        {
-            return reply;
-        }
-        if is_guarded {
-            reply = guards::with_single("tools", reply);
-        }
-        ToolList::edit(reply, |list| {
-            if is_guarded {
-                self.guards.filter(list, cx);
-            }
-            if is_modern {
-                for warning in edits::drop_invalid_header_tools(list) {
-                    cx.log_once(warning);
-                }
-            }
-            if may_be_translated && !config.shows_tools_as_sent {
-                list.edit_each(edits::without_non_object_output_schema);
-            }
-            if config.hides_output_schemas {
-                list.edit_each(edits::without_output_schema);
-            }
-            if hides_tasks {
-                tasks::hide_support(list);
-            }
-            // This comes before mending, which changes what a reference to a schema's root means.
-            if config.portable_tools {
-                portable::rewrite_all(list);
-            }
-            let mut warnings = Vec::from_iter(edits::drop_nameless(list));
-            if needs_mending && !config.shows_tools_as_sent {
-                warnings.extend(edits::mend_all(list, call.era()));
-            }
-            if detaches {
-                self.detach.add_tool(list);
-            }
-            if config.portable_tools {
-                warnings.extend(self.names.rename(list));
-            }
-            for warning in warnings {
-                cx.log_once(warning);
-            }
-        })
     }
 
     /// Answers the host now, while the call goes on for another owner.

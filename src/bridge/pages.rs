@@ -9,8 +9,7 @@ use serde_json::json;
 use super::calls::Call;
 use super::context::{Context, View};
 use super::terms::Ticket;
-use super::tools::{following_cursor, next_cursor};
-use crate::rpc::{Json, JsonBuf, Kind, Level, LogEntry, Message, Method};
+use crate::rpc::{Json, JsonBuf, Kind, Level, LogEntry, Message, Method, code};
 
 /// How many listings may be between two pages at once.
 const MAX_LISTINGS: usize = 16;
@@ -41,10 +40,25 @@ impl Pages {
         let Some(method) = request.method() else {
             return page;
         };
-        if !method.is_list() || page.kind() != Kind::Result {
+        if !method.is_list() {
             return page;
         }
-        if let Some(mended) = with_valid_members(&page) {
+        let name_of = |cursor: Json<'_>| Some(hash((method.name(), cursor.string()?)));
+        let asked = request.at(&["params", "cursor"]).and_then(name_of);
+        if page.kind() != Kind::Result {
+            let was_offered = self.unfinished.iter().any(|one| Some(one.next) == asked);
+            if was_offered && let Some(last) = end_after_empty_cursor(request, &page) {
+                warn(
+                    method,
+                    "ends in an empty cursor, which the server then refuses",
+                    cx,
+                );
+                self.take_listing(asked);
+                return last;
+            }
+            return page;
+        }
+        if let Some(mended) = with_valid_members(method, &page) {
             warn(
                 method,
                 "has a null for its items, or a nextCursor that is no string",
@@ -53,10 +67,8 @@ impl Pages {
             page = page.edited(|_| mended);
         }
 
-        let name_of = |cursor: Json<'_>| Some(hash((method.name(), cursor.string()?)));
-        let asked = request.at(&["params", "cursor"]).and_then(name_of);
         let mut listing = self.take_listing(asked);
-        let Some(next) = next_cursor(&page).and_then(name_of) else {
+        let Some(next) = page.next_cursor().and_then(name_of) else {
             return page;
         };
         let items = items_of(&page);
@@ -111,7 +123,7 @@ impl Pages {
         if !view.config.portable_tools || !call.is(Method::ListTools) || call.caller().is_none() {
             return None;
         }
-        let cursor = following_cursor(page)?;
+        let cursor = page.next_cursor()?;
         let fetched = self.fetched.get(&call.ticket());
         let fetched = fetched.map_or(&[][..], Vec::as_slice);
         let bytes = fetched.iter().map(Message::bytes).sum::<usize>() + page.bytes();
@@ -185,28 +197,35 @@ pub fn with_cache_hints(method: &Method, reply: Message, cx: &mut Context<'_>) -
     })
 }
 
+/// An empty cursor is one like any other, but some servers mean the end of the list by it. Most of
+/// those start over when they get it back, which is a circle. For the others this is the last page.
+fn end_after_empty_cursor(request: &Message, error: &Message) -> Option<Message> {
+    let is_refused = matches!(
+        error.error_code(),
+        Some(code::INVALID_PARAMS | code::INTERNAL_ERROR)
+    );
+    if !is_refused || !request.at(&["params", "cursor"])?.is("") {
+        return None;
+    }
+    let key = request.method()?.items_key()?;
+    Some(Message::result(error.id()?, json!({key: []})))
+}
+
 /// Go and Java write `null` for no cursor and for no items, and the TypeScript client refuses both.
-fn with_valid_members(page: &Message) -> Option<JsonBuf> {
-    let mut json = page.json().clone();
-    let mut is_mended = false;
+fn with_valid_members(method: &Method, page: &Message) -> Option<JsonBuf> {
     let path = ["result", "nextCursor"];
-    if let Some(cursor) = page.at(&path).filter(|cursor| cursor.string().is_none()) {
-        is_mended = true;
-        json = if cursor.is_number() {
-            json.with(&path, json!(cursor.text()))
-        } else {
-            json.without(&path)
-        };
+    let mut mended = match page.at(&path) {
+        Some(cursor) if cursor.is_number() => Some(page.json().with(&path, json!(cursor.text()))),
+        Some(cursor) if cursor.string().is_none() => Some(page.json().without(&path)),
+        _ => None,
+    };
+    if let Some(key) = method.items_key()
+        && page.at(&["result", key]).is_some_and(Json::is_null)
+    {
+        let so_far = mended.as_ref().unwrap_or(page.json());
+        mended = Some(so_far.with(&["result", key], json!([])));
     }
-    for (key, value) in page.json().members_of(page.at(&["result"])?) {
-        let mut lists = ["tools", "prompts", "resources", "resourceTemplates"].into_iter();
-        if value.is_null()
-            && let Some(list) = lists.find(|list| key.is(list))
-        {
-            return Some(json.with(&["result", list], json!([])));
-        }
-    }
-    is_mended.then_some(json)
+    mended
 }
 
 /// The key and the value of the member that holds a page's items.

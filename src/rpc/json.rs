@@ -1,6 +1,6 @@
 //! Reads and edits JSON as text, so that an edit changes no byte outside the edited value.
 //!
-//! `serde_json` validates a text once. After that, finding a member only has to skip values, which
+//! A text is validated once. After that, finding a member only has to skip values, which
 //! needs no stack and no allocation.
 
 use std::borrow::Cow;
@@ -433,7 +433,15 @@ fn unescape(quoted: &str) -> Option<String> {
         }
 
         fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into_owned())
+            let mut text = String::with_capacity(bytes.len());
+            for chunk in bytes.utf8_chunks() {
+                text += chunk.valid();
+                // A surrogate comes as three invalid bytes, and only the first is this one.
+                if chunk.invalid().starts_with(&[0xED]) {
+                    text.push(char::REPLACEMENT_CHARACTER);
+                }
+            }
+            Ok(text)
         }
     }
 

@@ -6,10 +6,11 @@
 use std::borrow::Cow;
 
 use super::json::Json;
-use super::json_scan::{string_length, value_length};
+use super::json_scan::{gap_length, plain_string_length, value_length};
 
 /// A text with more keys and values gets no index, which bounds the memory.
 const MAX_ENTRIES: usize = 500_000;
+const NONE_OPEN: usize = usize::MAX;
 
 pub struct Index<'a> {
     text: &'a str,
@@ -23,6 +24,8 @@ struct Entry {
     end: usize,
     /// The first entry that is not inside this one.
     after: usize,
+    /// Whether it is a string that is known to have no escape.
+    is_plain: bool,
 }
 
 /// A key or a value in an [`Index`].
@@ -35,62 +38,88 @@ pub struct Node<'a> {
 impl<'a> Index<'a> {
     /// `None` if the value is too large.
     pub fn of(value: Json<'a>) -> Option<Self> {
-        Self::read(value.text())
+        let mut index = Self::empty();
+        index.read(value.text())?;
+        Some(index)
     }
 
-    /// Whether `test` holds for each item of an array. It is false for an item that is too large.
-    pub fn all_items(array: Json<'a>, mut test: impl FnMut(Node<'_>) -> bool) -> bool {
-        let Some(mut rest) = array.text().strip_prefix('[') else {
-            return false;
-        };
-        while !rest.trim_ascii_start().starts_with(']') {
-            let Some(item) = Self::read(rest).filter(|item| test(item.root())) else {
-                return false;
+    /// Calls `see` with each item of an array, and with the root of its index unless it is too large.
+    pub fn for_each_item(array: Json<'a>, mut see: impl FnMut(Json<'a>, Option<Node<'_>>)) {
+        let mut index = Self::empty();
+        let mut rest = array.text().strip_prefix('[').unwrap_or_default();
+        loop {
+            rest = rest.get(gap_length(rest.as_bytes())..).unwrap_or_default();
+            let root = index.read(rest).map(|()| index.root());
+            let length = match root {
+                Some(root) => Some(root.entry().end),
+                None => value_length(rest.as_bytes()),
             };
-            rest = rest.get(item.root().entry().end..).unwrap_or_default();
+            let Some((item, after)) = length.and_then(|end| rest.split_at_checked(end)) else {
+                return;
+            };
+            see(Json(item), root);
+            rest = after;
         }
-        true
     }
 
-    /// Reads the first value of `text`.
-    fn read(text: &'a str) -> Option<Self> {
+    fn empty() -> Self {
+        Self {
+            text: "",
+            entries: Vec::with_capacity(128),
+        }
+    }
+
+    /// Reads the value that `text` begins with, in place of what the index had.
+    fn read(&mut self, text: &'a str) -> Option<()> {
+        self.text = text;
+        let entries = &mut self.entries;
+        entries.clear();
         let bytes = text.as_bytes();
-        let mut entries: Vec<Entry> = Vec::with_capacity(128);
-        let mut open = Vec::with_capacity(16);
-        let mut position = 0;
+        // The innermost array or object that is open. Until it closes, its `after` names the next outer one.
+        let mut open = NONE_OPEN;
+        let mut end = 0;
         while entries.len() < MAX_ENTRIES {
-            let start = position;
-            position += 1;
+            let start = end;
+            let count = entries.len();
+            end += 1;
             match *bytes.get(start)? {
                 b',' | b':' | ..=b' ' => continue,
                 b'}' | b']' => {
-                    let after = entries.len();
-                    let closed: &mut Entry = entries.get_mut::<usize>(open.pop()?)?;
-                    closed.end = position;
-                    closed.after = after;
+                    let closed = entries.get_mut(open)?;
+                    closed.end = end;
+                    open = std::mem::replace(&mut closed.after, count);
                 }
                 first => {
                     let rest = bytes.get(start..)?;
-                    match first {
-                        b'{' | b'[' => open.push(entries.len()),
-                        b'"' => position = start + string_length(rest)?,
-                        _ => position = start + value_length(rest).unwrap_or(rest.len()),
+                    let mut after = count + 1;
+                    let mut is_plain = false;
+                    if matches!(first, b'{' | b'[') {
+                        after = std::mem::replace(&mut open, count);
+                    } else if first == b'"'
+                        && let Some(length) = plain_string_length(rest)
+                    {
+                        end = start + length;
+                        is_plain = true;
+                    } else {
+                        end = start + value_length(rest).unwrap_or(rest.len());
                     }
                     entries.push(Entry {
                         start,
-                        end: position,
-                        after: entries.len() + 1,
+                        end,
+                        after,
+                        is_plain,
                     });
                 }
             }
-            if open.is_empty() {
-                return Some(Self { text, entries });
+            if open == NONE_OPEN {
+                return Some(());
             }
         }
         None
     }
 
     /// Like [`Node::json`], but it may outlive the index.
+    #[inline(always)]
     pub fn json_of(&self, node: Node<'_>) -> Json<'a> {
         let Entry { start, end, .. } = node.entry();
         Json(self.text.get(start..end).unwrap_or("null"))
@@ -105,6 +134,7 @@ impl<'a> Index<'a> {
 }
 
 impl<'a> Node<'a> {
+    #[inline(always)]
     pub fn json(self) -> Json<'a> {
         self.index.json_of(self)
     }
@@ -113,10 +143,36 @@ impl<'a> Node<'a> {
         self.json().text()
     }
 
+    #[inline(always)]
     pub fn string(self) -> Option<Cow<'a, str>> {
-        self.json().string()
+        let Entry {
+            start,
+            end,
+            is_plain,
+            ..
+        } = self.entry();
+        if !is_plain {
+            return self.json().string();
+        }
+        Some(Cow::Borrowed(self.index.text.get(start + 1..end - 1)?))
     }
 
+    #[inline(always)]
+    pub fn is(self, string: &str) -> bool {
+        let Entry {
+            start,
+            end,
+            is_plain,
+            ..
+        } = self.entry();
+        if !is_plain {
+            return self.json().is(string);
+        }
+        end - start == string.len() + 2
+            && self.index.text.as_bytes().get(start + 1..end - 1) == Some(string.as_bytes())
+    }
+
+    #[inline(always)]
     pub fn is_object(self) -> bool {
         self.first_byte() == b'{'
     }
@@ -129,14 +185,14 @@ impl<'a> Node<'a> {
         self.first_byte() == b'"'
     }
 
+    #[inline(always)]
     pub fn is_boolean(self) -> bool {
         matches!(self.first_byte(), b't' | b'f')
     }
 
     /// The keys and values of an object; nothing for any other value.
     pub fn members(self) -> impl Iterator<Item = (Self, Self)> {
-        let mut children = self.children(self.is_object());
-        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+        Members(self.children(self.is_object()))
     }
 
     /// The items of an array; nothing for any other value.
@@ -145,9 +201,12 @@ impl<'a> Node<'a> {
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
-        let mut members = self.members();
-        let (_, value) = members.find(|(name, _)| name.json().is(key))?;
-        Some(value)
+        for (name, value) in self.members() {
+            if name.is(key) {
+                return Some(value);
+            }
+        }
+        None
     }
 
     /// Every key and value inside it, at any depth.
@@ -160,27 +219,56 @@ impl<'a> Node<'a> {
         (self.position..self.entry().after).contains(&other.position)
     }
 
-    fn children(self, has_any: bool) -> impl Iterator<Item = Self> {
-        let end = if has_any { self.entry().after } else { 0 };
-        let mut position = self.position + 1;
-        std::iter::from_fn(move || {
-            if position >= end {
-                return None;
-            }
-            let child = Self { position, ..self };
-            position = child.entry().after;
-            Some(child)
-        })
+    #[inline(always)]
+    fn children(self, has_any: bool) -> Children<'a> {
+        let position = self.position + 1;
+        Children {
+            next: Self { position, ..self },
+            end: if has_any { self.entry().after } else { 0 },
+        }
     }
 
+    #[inline(always)]
     fn first_byte(self) -> u8 {
         let first = self.index.text.as_bytes().get(self.entry().start);
         first.copied().unwrap_or_default()
     }
 
+    #[inline(always)]
     fn entry(self) -> Entry {
         let entry = self.index.entries.get(self.position);
         entry.copied().unwrap_or_default()
+    }
+}
+
+/// The keys and values that lie right inside an array or an object.
+struct Children<'a> {
+    next: Node<'a>,
+    end: usize,
+}
+
+impl<'a> Iterator for Children<'a> {
+    type Item = Node<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Node<'a>> {
+        let child = self.next;
+        if child.position >= self.end {
+            return None;
+        }
+        self.next.position = child.entry().after;
+        Some(child)
+    }
+}
+
+struct Members<'a>(Children<'a>);
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (Node<'a>, Node<'a>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        Some((self.0.next()?, self.0.next()?))
     }
 }
 
@@ -208,13 +296,14 @@ mod tests {
     }
 
     #[test]
-    fn each_item_of_an_array_is_read_by_itself() {
+    fn each_item_of_an_array_is_read_by_itself_even_after_one_that_is_too_large() {
+        let huge = format!("[{}0]", "0,".repeat(MAX_ENTRIES));
+        let text = format!(r#"[ 1 , {{"a":[2]}},{huge},"]" ]"#);
         let mut seen = Vec::new();
-        let array = Json::parse(r#"[ 1 , {"a":[2]},"]" ]"#).unwrap();
-        assert!(Index::all_items(array, |item| {
-            seen.push(item.text().to_owned());
-            true
-        }));
-        assert_eq!(seen, ["1", r#"{"a":[2]}"#, r#""]""#]);
+        Index::for_each_item(Json::parse(&text).unwrap(), |item, root| {
+            assert_eq!(root.map(Node::json), (item.text() != huge).then_some(item));
+            seen.push(item.text());
+        });
+        assert!(seen == ["1", r#"{"a":[2]}"#, &huge, r#""]""#]);
     }
 }

@@ -173,6 +173,14 @@ impl Method {
         }
     }
 
+    /// The member of a list's page that holds its items.
+    pub fn items_key(&self) -> Option<&'static str> {
+        match self {
+            Self::ListResourceTemplates => Some("resourceTemplates"),
+            _ => self.fetched_list().map(List::name),
+        }
+    }
+
     /// The list that a notification says has changed.
     pub fn changed_list(&self) -> Option<List> {
         List::ALL.into_iter().find(|list| list.changed() == *self)

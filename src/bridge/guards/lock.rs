@@ -340,7 +340,11 @@ mod tests {
         let cx = &mut rig.shared.context();
         guards.lock.tools_listed(rig.server.catalog(), cx);
         let reply = ended.ending.result().unwrap().clone();
-        let reply = ToolList::edit(reply, |list| guards.filter(list, cx));
+        let reply = ToolList::edit(
+            reply,
+            |_| Default::default(),
+            |list| guards.filter(list, cx),
+        );
         reply.at(&["result", "tools"]).unwrap().items().count()
     }
 

@@ -164,9 +164,11 @@ mod tests {
     #[test]
     fn what_cannot_be_called_is_not_listed() {
         let mut rig = Rig::with(|config| config.policy.deny = vec!["read".into()]);
-        let reply = ToolList::edit(Message::result(&id(1), tools()), |list| {
-            Guards::default().filter(list, &mut rig.shared.context())
-        });
+        let reply = ToolList::edit(
+            Message::result(&id(1), tools()),
+            |_| Default::default(),
+            |list| Guards::default().filter(list, &mut rig.shared.context()),
+        );
         assert_eq!(
             value(reply.json())["result"]["tools"],
             json!([{"name": "write"}])

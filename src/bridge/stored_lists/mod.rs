@@ -351,7 +351,10 @@ impl StoredLists {
             return Some(Message::error(id, error));
         }
 
-        let mut result = stored.unwrap_or_else(|| empty_list(&key.method));
+        let mut result = match stored {
+            Some(result) => result,
+            None => json!({key.method.items_key()?: []}).into(),
+        };
         if key.is_opening() {
             self.served_opening = Some(key.clone());
             self.opening = Some(key.clone());
@@ -435,15 +438,6 @@ fn with_list_changes(mut opening: JsonBuf) -> JsonBuf {
         }
     }
     opening
-}
-
-fn empty_list(method: &Method) -> JsonBuf {
-    let member = match method {
-        Method::ListPrompts => "prompts",
-        Method::ListResourceTemplates => "resourceTemplates",
-        _ => "resources",
-    };
-    json!({member: []}).into()
 }
 
 /// What the host would have got from the server that has now answered. `None` for a modern

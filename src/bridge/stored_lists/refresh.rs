@@ -1,6 +1,6 @@
 //! Fetches the lists that the host got from the store, and tells the host of those that changed.
 
-use super::store::{Key, ListStore, next_cursor};
+use super::store::{Key, ListStore};
 use crate::bridge::calls::{Call, NewCall, Owner};
 use crate::bridge::context::Context;
 use crate::bridge::effects::Effect;
@@ -72,7 +72,7 @@ impl ListRefresh {
                 list.pages += 1;
                 list.has_changed |= store.put_reply(&key, reply, cx);
                 let is_stored = store.result(&key).is_some();
-                if let Some(cursor) = reply.at(&["result"]).and_then(next_cursor)
+                if let Some(cursor) = reply.next_cursor()
                     && is_stored
                     && list.pages < MAX_PAGES
                 {

@@ -35,7 +35,11 @@ impl Key {
             _ if *method == Method::Discover || method.fetched_list().is_some() => "cursor",
             _ => return None,
         };
-        let variant = request.string_at(&["params", param]).unwrap_or_default();
+        let variant = match request.string_at(&["params", param]) {
+            // An empty cursor asks for a later page, which must not take the first one's place.
+            Some(cursor) if cursor.is_empty() && method.is_list() => "\"\"".into(),
+            variant => variant.unwrap_or_default(),
+        };
         (variant.len() <= MAX_CURSOR_BYTES).then(|| Self {
             era,
             method: method.clone(),
@@ -176,7 +180,7 @@ impl ListStore {
             }
         }
         // A list may have hundreds of pages, so the file is not written for each.
-        let is_middle_page = key.is_later_page() && next_cursor(result).is_some() && fits;
+        let is_middle_page = key.is_later_page() && result.get("nextCursor").is_some() && fits;
         if self.has_unwritten_changes && !is_middle_page {
             self.write(cx);
         }
@@ -224,11 +228,6 @@ impl ListStore {
         self.has_unwritten_changes = false;
         cx.act(Action::StoreLists(self.entries.clone()));
     }
-}
-
-/// The cursor of the page after this one.
-pub fn next_cursor(result: Json<'_>) -> Option<Json<'_>> {
-    result.get("nextCursor").filter(|cursor| !cursor.is_null())
 }
 
 #[cfg(test)]

@@ -197,13 +197,6 @@ impl Tasks {
     }
 }
 
-/// Whether a list may need [`hide_support`]. This only searches its text, since most lists do not.
-pub fn hides_support(list: &Message, view: &View<'_>) -> bool {
-    !view.host.has_legacy_tasks()
-        && !view.config.shows_tools_as_sent
-        && memchr::memmem::find(list.json().as_bytes(), b"taskSupport").is_some()
-}
-
 /// The TypeScript client refuses an ordinary call to a tool that wants a task, before we see it.
 /// That SDK's servers mark every other tool `forbidden`, and a list of only those stays as it is.
 pub fn hide_support(list: &mut ToolList<'_>) {

@@ -7,7 +7,7 @@ use super::mend::mend;
 use crate::approvals::canonical;
 use crate::bridge::terms::Era;
 use crate::bridge::translate::headers::header_params;
-use crate::rpc::{Json, JsonBuf, Level, LogEntry, Message, excerpt};
+use crate::rpc::{Json, JsonBuf, Level, LogEntry, Message};
 
 /// Leaves out each tool whose `x-mcp-header` is invalid, as the specification requires of a modern
 /// client. Returns a warning for each.
@@ -17,10 +17,7 @@ pub fn drop_invalid_header_tools(list: &mut ToolList<'_>) -> Vec<LogEntry> {
         let Err(why) = header_params(tool.as_sent()) else {
             return true;
         };
-        let name = excerpt(tool.name());
-        let message =
-            format!("the tool {name} is left out, because an x-mcp-header of its schema {why}");
-        warnings.push(LogEntry::new(Level::Warn, "tool-dropped", message));
+        warnings.push(tool.left_out(&format!("an x-mcp-header of its schema {why}")));
         false
     });
     warnings
@@ -37,16 +34,19 @@ pub fn drop_nameless(list: &mut ToolList<'_>) -> Option<LogEntry> {
 /// Mends each tool that breaks the specification, or else leaves it out with a warning.
 pub fn mend_all(list: &mut ToolList<'_>, era: Era) -> Vec<LogEntry> {
     let mut warnings = Vec::new();
-    list.retain(|tool| match mend(tool.definition(), era) {
-        Ok(mended) => {
-            tool.edit(|_| Some(mended?.definition));
-            true
+    list.retain(|tool| {
+        if !tool.needs.mending {
+            return true;
         }
-        Err(why) => {
-            let name = excerpt(tool.name());
-            let message = format!("the tool {name} is left out, because it {why}");
-            warnings.push(LogEntry::new(Level::Warn, "tool-dropped", message));
-            false
+        match mend(tool.definition(), era) {
+            Ok(mended) => {
+                tool.edit(|_| Some(mended?.definition));
+                true
+            }
+            Err(why) => {
+                warnings.push(tool.left_out(&format!("it {why}")));
+                false
+            }
         }
     });
     warnings
@@ -97,7 +97,11 @@ mod tests {
     use crate::bridge::testing::*;
 
     fn edited(tools: Value, edit: impl FnOnce(&mut ToolList<'_>)) -> Value {
-        let reply = ToolList::edit(Message::result(&id(1), json!({"tools": tools})), edit);
+        let reply = ToolList::edit(
+            Message::result(&id(1), json!({"tools": tools})),
+            |_| Default::default(),
+            edit,
+        );
         value(reply.json())["result"]["tools"].clone()
     }
 

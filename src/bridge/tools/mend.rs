@@ -3,11 +3,10 @@
 //! A host that validates a list drops every tool for one bad one. Nothing here adds to what the
 //! server has said of a tool, so the host sees no word that the guards have not judged.
 
-use std::collections::BTreeMap;
-
 use serde_json::json;
 
-use super::schema::{self, TYPES};
+use super::compilable::is_compilable;
+use super::schema::{self, TYPES, is_one_of};
 use crate::bridge::terms::Era;
 use crate::rpc::{Index, Json, JsonBuf, Node};
 
@@ -20,9 +19,9 @@ pub struct Mended {
     pub faults: Vec<String>,
 }
 
-/// Whether every tool of a list keeps to the specification of the host's era.
-pub fn are_all_valid(tools: Json<'_>, era: Era) -> bool {
-    Index::all_items(tools, |tool| matches!(mend_node(tool, era), Ok(None)))
+/// Whether a tool keeps to the specification of the host's era.
+pub fn is_valid(tool: Node<'_>, era: Era) -> bool {
+    matches!(mend_node(tool, era), Ok(None))
 }
 
 /// `None` if nothing is wrong with the tool, or if it is too large to tell.
@@ -72,9 +71,7 @@ fn mend_node(tool: Node<'_>, era: Era) -> Result<Option<Mended>, Unmendable> {
 }
 
 fn describe_fault(key: &str, value: Node<'_>) -> String {
-    let is_of_objects = value
-        .get("type")
-        .is_some_and(|kind| kind.json().is("object"));
+    let is_of_objects = value.get("type").is_some_and(|kind| kind.is("object"));
     if value.json().is_null() {
         format!("null for {key}")
     } else if key.ends_with("Schema") && !is_of_objects {
@@ -118,7 +115,7 @@ fn is_execution(execution: Node<'_>) -> bool {
 
 /// A tool works without this schema, so one that is beyond mending is left out.
 fn mend_output_schema(schema: Node<'_>, era: Era) -> Edit {
-    if !schema.is_object() || cannot_be_compiled(schema) {
+    if !schema.is_object() || !is_compilable(schema) {
         return Edit::Remove;
     }
     if era == Era::Modern {
@@ -129,37 +126,6 @@ fn mend_output_schema(schema: Node<'_>, era: Era) -> Edit {
         return Edit::Remove;
     }
     mend_object_schema(schema, era).unwrap_or(Edit::Remove)
-}
-
-/// The TypeScript client compiles every output schema as it lists, and gives up at the first error.
-fn cannot_be_compiled(root: Node<'_>) -> bool {
-    let mut has_invalid_keyword = false;
-    let mut has_inner_id = false;
-    let mut references = Vec::new();
-    schema::visit(root, |schema, keyword, value| {
-        has_invalid_keyword |= match keyword {
-            "type" if value.is_array() => !value.items().all(|one| is_one_of(one, &TYPES)),
-            "type" => !is_one_of(value, &TYPES),
-            "required" | "enum" | "allOf" | "anyOf" | "oneOf" => !value.is_array(),
-            "properties" => !value.is_object(),
-            "$ref" | "format" => !value.is_string(),
-            "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf"
-            | "minLength" | "maxLength" | "minItems" | "maxItems" => !value.json().is_number(),
-            "items" => !(value.is_object() || value.is_array() || value.is_boolean()),
-            "nullable" => schema.get("type").is_none(),
-            // Python's spelling of a named group.
-            "pattern" => value.string().is_none_or(|text| text.contains("(?P<")),
-            _ => false,
-        };
-        has_inner_id |= keyword == "$id" && schema != root;
-        if keyword == "$ref" {
-            references.extend(value.string());
-        }
-    });
-    references.truncate(schema::affordable_references(root));
-    let dangles = |to: &str| to.starts_with("#/") && schema::resolve(root, to).is_none();
-    // Below an `$id`, pointers start from there and not from the root.
-    has_invalid_keyword || (!has_inner_id && references.iter().any(|to| dangles(to)))
 }
 
 /// Mends a schema that has to describe an object.
@@ -189,7 +155,7 @@ fn mend_object_schema(schema: Node<'_>, era: Era) -> Result<Edit, Unmendable> {
 }
 
 fn mend_type(kind: Node<'_>, schema: Node<'_>) -> Result<Edit, Unmendable> {
-    if kind.json().is("object") {
+    if kind.is("object") {
         return Ok(Edit::Keep);
     }
     let name = kind.string().unwrap_or_default();
@@ -246,10 +212,6 @@ fn is_list_of_strings(value: Node<'_>) -> bool {
     value.is_array() && value.items().all(Node::is_string)
 }
 
-fn is_one_of(value: Node<'_>, words: &[&str]) -> bool {
-    value.string().is_some_and(|word| words.contains(&&*word))
-}
-
 fn any_object() -> JsonBuf {
     json!({"type": "object"}).into()
 }
@@ -270,22 +232,23 @@ fn edit_members<'a>(
     object: Node<'a>,
     mut edit: impl FnMut(&str, Node<'a>) -> Result<Edit, Unmendable>,
 ) -> Result<Option<JsonBuf>, Unmendable> {
-    let mut edits = BTreeMap::new();
-    for (place, (key, value)) in object.members().enumerate() {
+    let mut edits = Vec::new();
+    for (key, value) in object.members() {
         match edit(&key.string().unwrap_or_default(), value)? {
             Edit::Keep => {}
-            other => drop(edits.insert(place, other)),
+            other => edits.push((key, other)),
         }
     }
     if edits.is_empty() {
         return Ok(None);
     }
     let mut members = Vec::new();
-    for (place, (key, value)) in object.members().enumerate() {
-        match edits.get(&place) {
-            None | Some(Edit::Keep) => members.push((key.json(), value.json())),
-            Some(Edit::Replace(new)) => members.push((key.json(), new.view())),
-            Some(Edit::Remove) => {}
+    let mut edits = edits.iter().peekable();
+    for (key, value) in object.members() {
+        match edits.next_if(|(edited, _)| *edited == key) {
+            None | Some((_, Edit::Keep)) => members.push((key.json(), value.json())),
+            Some((_, Edit::Replace(new))) => members.push((key.json(), new.view())),
+            Some((_, Edit::Remove)) => {}
         }
     }
     Ok(Some(JsonBuf::object(members)))

@@ -2,15 +2,17 @@
 //!
 //! `Bridge::edit_tool_list` applies the edits in order. The small ones are in `edits.rs`.
 
+mod compilable;
 pub mod edits;
 pub mod mend;
 pub mod names;
+mod pattern;
 pub mod portable;
 pub mod schema;
 
 use std::borrow::Cow;
 
-use crate::rpc::{Json, JsonBuf, Message};
+use crate::rpc::{Index, Json, JsonBuf, Level, LogEntry, Message, Node, excerpt};
 
 /// One page of `tools/list`.
 pub struct ToolList<'a> {
@@ -26,12 +28,25 @@ pub struct Tool<'a> {
     name: Cow<'a, str>,
     sent: Json<'a>,
     edited: Option<JsonBuf>,
+    needs: Needs,
+}
+
+/// Which of the costly edits a tool needs. Most need none, and are read only once.
+#[derive(Clone, Copy, Default)]
+pub struct Needs {
+    pub mending: bool,
+    pub rewriting: bool,
 }
 
 impl<'a> ToolList<'a> {
     /// Returns the reply with its tools edited. If no edit applies, no byte changes.
-    pub fn edit(reply: Message, edit: impl FnOnce(&mut ToolList<'_>)) -> Message {
-        let Some(mut list) = ToolList::read(&reply) else {
+    /// `inspect` sees each tool as the list is read.
+    pub fn edit(
+        reply: Message,
+        inspect: impl Fn(Node<'_>) -> Needs,
+        edit: impl FnOnce(&mut ToolList<'_>),
+    ) -> Message {
+        let Some(mut list) = ToolList::read(&reply, inspect) else {
             return reply;
         };
         edit(&mut list);
@@ -44,14 +59,23 @@ impl<'a> ToolList<'a> {
         reply.edited(|_| json)
     }
 
-    fn read(reply: &'a Message) -> Option<Self> {
-        let tools = reply.at(&["result", "tools"])?;
+    fn read(reply: &'a Message, inspect: impl Fn(Node<'_>) -> Needs) -> Option<Self> {
+        let sent = reply.at(&["result", "tools"])?;
+        let mut tools = Vec::new();
+        Index::for_each_item(sent, |tool, root| {
+            tools.push(Tool {
+                name: tool.string_at(&["name"]).unwrap_or_default(),
+                sent: tool,
+                edited: None,
+                needs: root.map(&inspect).unwrap_or_default(),
+            });
+        });
         Some(Self {
-            sent: tools,
-            tools: tools.items().map(Tool::new).collect(),
+            sent,
+            tools,
             added: Vec::new(),
-            has_removed: !tools.is_array(),
-            is_last_page: next_cursor(reply).is_none(),
+            has_removed: !sent.is_array(),
+            is_last_page: reply.next_cursor().is_none(),
         })
     }
 
@@ -62,6 +86,11 @@ impl<'a> ToolList<'a> {
 
     pub fn tools(&self) -> &[Tool<'a>] {
         &self.tools
+    }
+
+    /// Whether the list's text has this anywhere. It is far quicker than asking each tool.
+    pub fn mentions(&self, text: &str) -> bool {
+        memchr::memmem::find(self.sent.text().as_bytes(), text.as_bytes()).is_some()
     }
 
     pub fn is_last_page(&self) -> bool {
@@ -88,14 +117,6 @@ impl<'a> ToolList<'a> {
 }
 
 impl<'a> Tool<'a> {
-    pub fn new(sent: Json<'a>) -> Self {
-        Self {
-            name: sent.string_at(&["name"]).unwrap_or_default(),
-            sent,
-            edited: None,
-        }
-    }
-
     /// Empty if it has none.
     pub fn name(&self) -> &str {
         &self.name
@@ -111,23 +132,19 @@ impl<'a> Tool<'a> {
         self.edited.as_ref().map_or(self.sent, JsonBuf::view)
     }
 
+    /// The warning that the host does not get this tool.
+    pub fn left_out(&self, because: &str) -> LogEntry {
+        let name = excerpt(&self.name);
+        let message = format!("the tool {name} is left out, because {because}");
+        LogEntry::new(Level::Warn, "tool-dropped", message)
+    }
+
     /// Replaces the definition, if `edit` gives another.
     pub fn edit(&mut self, edit: impl FnOnce(Json<'_>) -> Option<JsonBuf>) {
         if let Some(edited) = edit(self.definition()) {
             self.edited = Some(edited);
         }
     }
-}
-
-/// The cursor of the page that follows this one, in a list of any kind.
-pub fn next_cursor(reply: &Message) -> Option<Json<'_>> {
-    let cursor = reply.at(&["result", "nextCursor"])?;
-    (!cursor.is_null()).then_some(cursor)
-}
-
-/// The cursor that we follow ourselves. Some servers end a list with an empty one.
-pub fn following_cursor(reply: &Message) -> Option<Json<'_>> {
-    next_cursor(reply).filter(|cursor| !cursor.is(""))
 }
 
 /// Whether a tool's definition has `readOnlyHint`.
@@ -145,10 +162,14 @@ mod tests {
         let text =
             r#"{"jsonrpc":"2.0","id":1,"result":{"tools": [ {"name":"a"} , {"name":"b"} ]}}"#;
         let reply = Message::scan(JsonBuf::parse(text.into()).unwrap()).unwrap();
-        let edited = ToolList::edit(reply, |list| {
-            list.retain(|_| true);
-            list.edit_each(|_| None);
-        });
+        let edited = ToolList::edit(
+            reply,
+            |_| Needs::default(),
+            |list| {
+                list.retain(|_| true);
+                list.edit_each(|_| None);
+            },
+        );
         assert_eq!(edited.json().to_string(), text);
     }
 }

@@ -4,7 +4,7 @@
 //! another tool when the list changes. A call has its real name before any guard or route sees it.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
@@ -25,7 +25,7 @@ const MAX_BYTES: usize = 16 << 20;
 #[derive(Default)]
 pub struct Names {
     /// Each real name as the server spelt it, by its new name.
-    real: BTreeMap<String, JsonBuf>,
+    real: HashMap<String, JsonBuf>,
     bytes: usize,
     /// The calls that came under a new name which no list had explained yet.
     pub unexplained: BTreeSet<Ticket>,
@@ -36,9 +36,9 @@ impl Names {
     /// refuses a name twice. Returns a warning for each of those.
     pub fn rename(&mut self, list: &mut ToolList<'_>) -> Vec<LogEntry> {
         let mut warnings = Vec::new();
-        let mut taken = BTreeSet::new();
+        let mut taken = HashSet::with_capacity(list.tools().len());
         list.retain(|tool| {
-            let is_kept = taken.insert(tool.name().to_owned()) && self.rename_one(tool);
+            let is_kept = taken.insert(tool.name.clone()) && self.rename_one(tool);
             if !is_kept {
                 let name = excerpt(tool.name());
                 let message = format!("a second tool under the name {name} is left out");

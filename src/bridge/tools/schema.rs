@@ -1,4 +1,7 @@
 //! What mending, rewriting and the guards all have to know of JSON Schema.
+//!
+//! What runs for each keyword matches it as bytes. In a build for size, a match on a `str` makes a
+//! call for each arm.
 
 use crate::rpc::Node;
 
@@ -17,25 +20,25 @@ pub enum Holds {
 }
 
 pub fn holds(keyword: &str) -> Holds {
-    match keyword {
-        "properties" | "patternProperties" | "dependentSchemas" | "dependencies" | "$defs"
-        | "definitions" => Holds::NamedSchemas,
-        "items"
-        | "prefixItems"
-        | "additionalItems"
-        | "unevaluatedItems"
-        | "contains"
-        | "additionalProperties"
-        | "unevaluatedProperties"
-        | "propertyNames"
-        | "allOf"
-        | "anyOf"
-        | "oneOf"
-        | "not"
-        | "if"
-        | "then"
-        | "else"
-        | "contentSchema" => Holds::Schemas,
+    match keyword.as_bytes() {
+        b"properties" | b"patternProperties" | b"dependentSchemas" | b"dependencies" | b"$defs"
+        | b"definitions" => Holds::NamedSchemas,
+        b"items"
+        | b"prefixItems"
+        | b"additionalItems"
+        | b"unevaluatedItems"
+        | b"contains"
+        | b"additionalProperties"
+        | b"unevaluatedProperties"
+        | b"propertyNames"
+        | b"allOf"
+        | b"anyOf"
+        | b"oneOf"
+        | b"not"
+        | b"if"
+        | b"then"
+        | b"else"
+        | b"contentSchema" => Holds::Schemas,
         _ => Holds::Data,
     }
 }
@@ -45,7 +48,9 @@ pub fn visit<'a>(root: Node<'a>, mut see: impl FnMut(Node<'a>, &str, Node<'a>)) 
     let mut unvisited = Vec::with_capacity(16);
     unvisited.push(root);
     while let Some(schema) = unvisited.pop() {
-        unvisited.extend(schema.items());
+        if schema.is_array() {
+            unvisited.extend(schema.items());
+        }
         for (keyword, value) in schema.members() {
             let keyword = keyword.string().unwrap_or_default();
             see(schema, &keyword, value);
@@ -60,7 +65,11 @@ pub fn visit<'a>(root: Node<'a>, mut see: impl FnMut(Node<'a>, &str, Node<'a>)) 
 
 /// Whether the value of a `type` keyword is this name, or a list that has it.
 pub fn names_type(types: Node<'_>, name: &str) -> bool {
-    types.json().is(name) || types.items().any(|one| one.json().is(name))
+    types.is(name) || types.items().any(|one| one.is(name))
+}
+
+pub fn is_one_of(value: Node<'_>, words: &[&str]) -> bool {
+    value.string().is_some_and(|word| words.contains(&&*word))
 }
 
 /// Follows a JSON Pointer into the same schema (RFC 6901). Nothing is ever fetched.

@@ -7,7 +7,7 @@ use super::meta;
 use crate::net::is_token;
 use crate::rpc::{Json, Message};
 
-const ANNOTATION: &str = "x-mcp-header";
+pub const ANNOTATION: &str = "x-mcp-header";
 const MAX_DEPTH: usize = 64;
 const MAX_PARAMS: usize = 100;
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;

@@ -75,6 +75,90 @@ fn broken_tools_are_mended_or_left_out_with_one_warning() {
     assert_eq!(host.stderr().matches("without a name").count(), 1);
 }
 
+/// Each verdict is Ajv's, which the TypeScript client compiles with.
+#[test]
+fn output_schema_is_left_out_only_if_a_host_could_not_compile_it() {
+    let patterns =
+        |patterns: &[&str]| Vec::from_iter(patterns.iter().map(|one| json!({"pattern": one})));
+    let mut broken = patterns(&[
+        r"^\_$",
+        r"a\Z",
+        r"a\-b",
+        "(?P<n>a)",
+        "(?i)a",
+        "a++",
+        "{a}",
+        "a{,2}",
+        r"[\w-.]",
+        "[z-a]",
+        "(a",
+        "[[:alpha:]]",
+        r"\p{Alnum}",
+        "(?=a)*",
+    ]);
+    broken.extend([
+        json!({"enum": []}),
+        json!({"enum": "a"}),
+        json!({"$ref": "https://example.invalid/schema"}),
+        json!({"$ref": "other.json#/a"}),
+        json!({"$ref": "#nowhere"}),
+        json!({"$ref": 1}),
+        json!({"type": "str"}),
+        json!({"type": ["string", "any"]}),
+        json!({"required": true}),
+        json!({"anyOf": {}}),
+        json!({"exclusiveMinimum": true}),
+        json!({"maxLength": "5"}),
+        json!({"format": 1}),
+        json!({"items": "string"}),
+        json!({"nullable": true}),
+        json!({"properties": []}),
+        json!({"properties": {"a": null}}),
+        json!({"patternProperties": {r"\_": {"type": "string"}}}),
+        json!({"additionalProperties": "no"}),
+        json!({"uniqueItems": 1}),
+        json!({"id": "a"}),
+    ]);
+    let mut sound = patterns(&[
+        r"^[\w-]+\.[a-z0-9_\-]{2,}?$",
+        r"(?<n>a)\k<n>\1(?<!b)",
+        r"\p{L}\u00e9\x41\/\b",
+        r"[\ud83d\ude00-\ud83d\ude4f]",
+    ]);
+    sound.extend([
+        json!({"enum": [null], "type": "null", "nullable": true, "default": {"enum": []}}),
+        json!({"properties": {"id": true, "pattern": {}}, "items": {"$ref": "#"}}),
+        json!({"$ref": "#a", "$defs": {"a": {"$anchor": "a"}}}),
+        json!({"items": {"$ref": "urn:a"}, "$defs": {"a": {"$id": "urn:a"}}}),
+    ]);
+    let described = |(number, property): (usize, &Value)| {
+        let mut tool = tool(&format!("t{number}"));
+        tool["outputSchema"] = json!({"type": "object", "properties": {"a": property}});
+        tool
+    };
+    let sent = Vec::from_iter(broken.iter().chain(&sound).enumerate().map(described));
+    let listed = list(&mut Host::ready(&offering(json!(sent)), &[]));
+    for (number, sent) in sent.iter().enumerate() {
+        let mut expected = sent.clone();
+        if number < broken.len() {
+            expected = tool(&format!("t{number}"));
+        }
+        assert_eq!(listed.result()["tools"][number], expected, "{sent}");
+    }
+}
+
+#[test]
+fn half_an_emoji_becomes_one_replacement_character() {
+    let server = Fixture::https();
+    let result = r#"{"tools":[{"name":"a","description":"\ud83d\ude00 \ude00\ud7ff\ud83d","inputSchema":{"type":"object"}}]}"#;
+    answer_raw(&server, "tools/list", result);
+    let listed = list(&mut Host::ready(&server, &[PORTABLE]));
+    assert_eq!(
+        listed.result()["tools"][0]["description"],
+        "\u{1f600} \u{fffd}\u{d7ff}\u{fffd}"
+    );
+}
+
 #[test]
 fn valid_list_keeps_its_bytes() {
     const ODD: &str = r##"{ "tools": [ {"name":"a.b","description":"\ud83d","x":1.0,"inputSchema":{"type":"object","anyOf":[{"$ref":"#/$defs/a"}],"$defs":{"a":{"maximum":1e999}}}} ], "nextCursor":"2" }"##;
@@ -183,6 +267,48 @@ fn server_that_ignores_the_cursor_has_its_tools_listed_once() {
 }
 
 #[test]
+fn empty_cursor_is_followed_by_the_guards_the_store_and_the_joining_of_pages() {
+    let (server, home) = (Fixture::https(), Home::new());
+    server.on("tools/list", |x| match x.request.params().get("cursor") {
+        None => x.result(json!({"tools": [tool("first")], "nextCursor": ""})),
+        Some(_) => x.result(json!({"tools": [tool("echo")]})),
+    });
+    Host::ready(&server, &["--lock-tools"]).assert_works();
+
+    let launch = |flags: &[&str]| Launch::to(&server.url()).home(&home).args(flags).ready();
+    for flags in [
+        &["--start-wait=10m"][..],
+        &["--start-wait=0"],
+        &["--start-wait=0", PORTABLE],
+    ] {
+        let mut host = launch(flags);
+        assert_eq!(walk(&mut host, "tools/list", "tools"), ["first", "echo"]);
+        host.finish();
+    }
+    assert_eq!(
+        list(&mut Host::ready(&server, &[PORTABLE])).tool_names(),
+        ["first", "echo"]
+    );
+}
+
+#[test]
+fn list_ends_at_an_empty_cursor_that_the_server_refuses() {
+    let server = Fixture::https();
+    server.on("tools/list", |x| match x.request.params().get("cursor") {
+        None => x.result(json!({"tools": [tool("echo")], "nextCursor": ""})),
+        Some(_) => x.error(200, -32602, "Invalid cursor"),
+    });
+    for flags in [&[][..], &[PORTABLE], &["--lock-tools"]] {
+        let mut host = Host::ready(&server, flags);
+        host.assert_works();
+        assert_eq!(walk(&mut host, "tools/list", "tools"), ["echo"]);
+        // This one the server has not offered.
+        let refused = host.request("tools/list", json!({"cursor": "other"}));
+        assert_eq!(refused["error"]["code"], -32602);
+    }
+}
+
+#[test]
 fn pages_are_joined_from_the_server_and_from_the_store() {
     let (server, home) = (Fixture::https(), Home::new());
     page(&server, "tools/list", "tools", |cursor| match cursor {
@@ -220,6 +346,26 @@ fn references_are_inlined_and_arrays_get_items() {
             "far": {},
         }})
     );
+}
+
+#[test]
+fn one_required_name_without_its_list_stays_required() {
+    let plain = json!({"x": {"type": "string"}});
+    let with_array = json!({"x": {"type": "array"}});
+    for schema in [
+        json!({"type": "object", "properties": plain, "required": "x"}),
+        json!({"type": "object", "properties": with_array, "required": "x"}),
+        json!({"properties": plain, "required": "x", "allOf": [{}]}),
+        json!({"allOf": [{"properties": plain, "required": "x"}]}),
+    ] {
+        assert_eq!(
+            portable(schema.clone())["required"],
+            json!(["x"]),
+            "{schema}"
+        );
+    }
+    let word = json!({"type": "object", "properties": {"x": {"required": "yes"}}});
+    assert_eq!(portable(word)["properties"], json!({"x": {}}));
 }
 
 #[test]

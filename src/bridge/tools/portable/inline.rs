@@ -47,13 +47,13 @@ pub fn rewrite(root: Node<'_>, growth: usize, found: &mut BTreeSet<Obstacle>) ->
     Some(JsonBuf::written(writer.out))
 }
 
-fn has_obstacles(root: Node<'_>, found: &mut BTreeSet<Obstacle>) -> bool {
+pub fn has_obstacles(root: Node<'_>, found: &mut BTreeSet<Obstacle>) -> bool {
     let mut has_any = false;
     schema::visit(root, |schema, keyword, value| {
-        let obstacle = match keyword {
-            "$ref" | "$dynamicRef" | "$recursiveRef" => Obstacle::Reference,
-            "type" if lacks_items(schema, value) => Obstacle::ArrayWithoutItems,
-            "properties" if value.members().any(|(_, one)| one.is_boolean()) => {
+        let obstacle = match keyword.as_bytes() {
+            b"$ref" | b"$dynamicRef" | b"$recursiveRef" => Obstacle::Reference,
+            b"type" if lacks_items(schema, value) => Obstacle::ArrayWithoutItems,
+            b"properties" if value.members().any(|(_, one)| one.is_boolean()) => {
                 Obstacle::BooleanSchema
             }
             // What is wrong at the root is mended without any flag.
@@ -219,26 +219,29 @@ impl<'a> Writer<'a> {
     fn write_own_keywords(&mut self, schema: Node<'a>, written: &[&'a str]) -> Result<(), GiveUp> {
         for (key, value) in schema.members() {
             let keyword = key.string().unwrap_or_default();
-            match &*keyword {
+            match keyword.as_bytes() {
                 _ if written.contains(&key.text()) => {}
-                "$schema" | "$id" if schema == self.root => self.copy(key, value),
-                keyword if serves_references(keyword) || is_invalid(keyword, value) => {}
-                "$dynamicRef" | "$recursiveRef" => self.loosen()?,
-                keyword if is_infinite_bound(keyword, value) => self.loosen()?,
-                "not"
-                | "if"
-                | "then"
-                | "else"
-                | "maxContains"
-                | "unevaluatedProperties"
-                | "unevaluatedItems"
+                b"$schema" | b"$id" if schema == self.root => self.copy(key, value),
+                b"required" if self.names_one_property(schema, value) => {
+                    self.out.extend([r#""required":["#, value.text(), "],"]);
+                }
+                _ if serves_references(&keyword) || is_invalid(&keyword, value) => {}
+                b"$dynamicRef" | b"$recursiveRef" => self.loosen()?,
+                _ if is_infinite_bound(&keyword, value) => self.loosen()?,
+                b"not"
+                | b"if"
+                | b"then"
+                | b"else"
+                | b"maxContains"
+                | b"unevaluatedProperties"
+                | b"unevaluatedItems"
                     if !self.is_exact => {}
-                "oneOf" if !self.is_exact => {
+                b"oneOf" if !self.is_exact => {
                     if schema.get("anyOf").is_none() {
                         self.write_member(r#""anyOf""#, "anyOf", value)?;
                     }
                 }
-                "type" if lacks_items(schema, value) => {
+                b"type" if lacks_items(schema, value) => {
                     // These would now count as evaluated.
                     if self.root.text().contains("unevaluatedItems") {
                         self.loosen()?;
@@ -246,10 +249,20 @@ impl<'a> Writer<'a> {
                     self.copy(key, value);
                     self.out += r#""items":{},"#;
                 }
-                keyword => self.write_member(key.text(), keyword, value)?,
+                _ => self.write_member(key.text(), &keyword, value)?,
             }
         }
         Ok(())
+    }
+
+    /// Whether a `required` is one name without its list. Below the root it may also be a word such
+    /// as `"yes"`, which says that the property itself is required.
+    fn names_one_property(&self, schema: Node<'a>, required: Node<'a>) -> bool {
+        let Some(name) = required.string().filter(|name| !name.is_empty()) else {
+            return false;
+        };
+        let properties = schema.get("properties");
+        schema == self.root || properties.is_some_and(|all| all.get(&name).is_some())
     }
 
     fn write_member(&mut self, key: &str, keyword: &str, value: Node<'a>) -> Result<(), GiveUp> {
@@ -297,9 +310,8 @@ impl<'a> Writer<'a> {
         };
         self.affordable = left;
 
-        let has = |part: Node<'a>, key: &str, name: &str| {
-            part.get(key).is_some_and(|own| own.json().is(name))
-        };
+        let has =
+            |part: Node<'a>, key: &str, name: &str| part.get(key).is_some_and(|own| own.is(name));
         let base = self.base_of(reference);
         let mut named = self.named.iter().copied();
         let target = match text.strip_prefix('#') {
@@ -354,49 +366,49 @@ fn lacks_items(schema: Node<'_>, kind: Node<'_>) -> bool {
 
 /// The mistakes that servers are known to make. A model's API refuses the whole request for one.
 fn is_invalid(keyword: &str, value: Node<'_>) -> bool {
-    match keyword {
-        "required" | "enum" => !value.is_array(),
-        "properties" => !value.is_object(),
-        "description" | "title" => !value.is_string(),
-        "items" | "type" => value.json().is_null(),
+    match keyword.as_bytes() {
+        b"required" | b"enum" => !value.is_array(),
+        b"properties" => !value.is_object(),
+        b"description" | b"title" => !value.is_string(),
+        b"items" | b"type" => value.json().is_null(),
         _ => false,
     }
 }
 
 fn is_infinite_bound(keyword: &str, value: Node<'_>) -> bool {
     matches!(
-        keyword,
-        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum"
+        keyword.as_bytes(),
+        b"minimum" | b"maximum" | b"exclusiveMinimum" | b"exclusiveMaximum"
     ) && value.text().parse().is_ok_and(f64::is_infinite)
 }
 
 /// Whether a keyword only describes, and rules no value out.
 fn is_annotation(keyword: &str) -> bool {
     matches!(
-        keyword,
-        "description"
-            | "title"
-            | "default"
-            | "examples"
-            | "deprecated"
-            | "readOnly"
-            | "writeOnly"
-            | "$comment"
+        keyword.as_bytes(),
+        b"description"
+            | b"title"
+            | b"default"
+            | b"examples"
+            | b"deprecated"
+            | b"readOnly"
+            | b"writeOnly"
+            | b"$comment"
     )
 }
 
 /// Whether a keyword has no use once the references are gone.
 fn serves_references(keyword: &str) -> bool {
     matches!(
-        keyword,
-        "$ref"
-            | "$defs"
-            | "definitions"
-            | "$id"
-            | "$schema"
-            | "$anchor"
-            | "$dynamicAnchor"
-            | "$recursiveAnchor"
-            | "discriminator"
+        keyword.as_bytes(),
+        b"$ref"
+            | b"$defs"
+            | b"definitions"
+            | b"$id"
+            | b"$schema"
+            | b"$anchor"
+            | b"$dynamicAnchor"
+            | b"$recursiveAnchor"
+            | b"discriminator"
     )
 }

@@ -106,6 +106,7 @@ impl<'a> Shape<'a> {
                         own.properties.push(Property { key, schema });
                     }
                 }
+                "required" if value.is_string() && !value.is("") => own.required.push(value),
                 "required" => own
                     .required
                     .extend(value.items().filter(|one| one.is_string())),

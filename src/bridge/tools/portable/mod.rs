@@ -22,8 +22,23 @@ const MAX_LIST_GROWTH: usize = 16 << 20;
 /// Rewrites each tool's schemas and texts. `names.rs` renames.
 pub fn rewrite_all(list: &mut ToolList<'_>) {
     let growth = MAX_GROWTH.min(MAX_LIST_GROWTH / list.tools().len().max(1));
-    list.edit_each(|tool| rewrite(tool, growth, &mut BTreeSet::new()));
-    list.edit_each(with_whole_characters);
+    let mut found = BTreeSet::new();
+    for tool in &mut list.tools {
+        if tool.needs.rewriting {
+            tool.edit(|definition| rewrite(definition, growth, &mut found));
+        }
+    }
+    if list.mentions("\\ud") || list.mentions("\\uD") {
+        list.edit_each(with_whole_characters);
+    }
+}
+
+/// Whether a schema of this tool has to be rewritten.
+pub fn needs_rewriting(tool: Node<'_>) -> bool {
+    let has_obstacles =
+        |input| needs_merging(input) || inline::has_obstacles(input, &mut BTreeSet::new());
+    tool.get("inputSchema").is_some_and(has_obstacles)
+        || tool.get("outputSchema").is_some_and(is_refused)
 }
 
 /// What `--portable-tools` would change in this tool.
@@ -64,11 +79,7 @@ fn rewrite_input_schema(
         return None;
     }
     let inlined = inline::rewrite(root, growth, found);
-    let needs_merging = root.members().any(|(keyword, _)| {
-        let keyword = keyword.string().unwrap_or_default();
-        keyword == "$ref" || merge::COMBINATORS.contains(&&*keyword)
-    });
-    if !needs_merging {
+    if !needs_merging(root) {
         return inlined;
     }
     let Some(inlined) = inlined else {
@@ -78,6 +89,13 @@ fn rewrite_input_schema(
         Some(index) => Some(merge::into_one_object(index.root(), found)),
         None => Some(inlined.with(&["type"], Value::from("object"))),
     }
+}
+
+fn needs_merging(root: Node<'_>) -> bool {
+    root.members().any(|(keyword, _)| {
+        let keyword = keyword.string().unwrap_or_default();
+        keyword == "$ref" || merge::COMBINATORS.contains(&&*keyword)
+    })
 }
 
 /// Whether some host would refuse a tool for this output schema.
@@ -92,7 +110,6 @@ fn is_refused(output: Node<'_>) -> bool {
 
 /// Puts U+FFFD for half an emoji, which is left where a server has cut a description short.
 fn with_whole_characters(tool: Json<'_>) -> Option<JsonBuf> {
-    memchr::memchr(b'\\', tool.text().as_bytes())?;
     if !tool.text().contains("\\ud") && !tool.text().contains("\\uD") {
         return None;
     }
