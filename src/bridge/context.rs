@@ -3,6 +3,8 @@
 use std::ops::Deref;
 use std::time::{Instant, SystemTime};
 
+use serde_json::json;
+
 use super::actions::Action;
 use super::calls::{Call, Calls, Change, Need, NewCall};
 use super::config::{Config, Translate};
@@ -11,7 +13,7 @@ use super::events::Ending;
 use super::host::profile::HostProfile;
 use super::terms::Ticket;
 use super::time::Now;
-use crate::rpc::{Failure, Id, Level, LogEntry, Message};
+use crate::rpc::{Failure, Id, Level, LogEntry, Message, Method};
 
 /// The state that every component may read. Only `Bridge` can change it.
 pub struct Shared {
@@ -145,6 +147,12 @@ impl Context<'_> {
     pub fn publish(&mut self, message: &Message) {
         let line = message.json().clone();
         self.act(Action::Publish { line, slot: None });
+    }
+
+    /// Takes back a request of ours, so that the host closes its dialog.
+    pub fn withdraw_request(&mut self, id: &Id) {
+        let params = json!({"requestId": id.to_value()});
+        self.publish(&Message::notification(Method::Cancelled, params));
     }
 
     pub fn log(&mut self, entry: LogEntry) {

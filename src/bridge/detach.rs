@@ -13,7 +13,7 @@ use super::context::{Context, View};
 use super::decision::Decision;
 use super::terms::{Era, Lane, Ticket};
 use super::tools::ToolList;
-use super::translate::{legacy_host, modern_host};
+use super::translate::modern_host;
 use crate::rpc::{Id, Level, LogEntry, Message, Method, Outcome, excerpt};
 
 const TOOL: &str = "wait_for_result";
@@ -147,7 +147,7 @@ impl Detach {
             return;
         };
         let reply = reply.to_message(id);
-        let request = if legacy_host::asks_for_input(&reply) {
+        let request = if reply.asks_for_input() {
             call.message().cloned()
         } else {
             None

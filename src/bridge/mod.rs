@@ -62,7 +62,7 @@ use self::recovery::{Recovery, timeouts};
 use self::server::Server;
 use self::shutdown::Shutdown;
 use self::tasks::Tasks;
-use self::tools::names::{self, Names};
+use self::tools::names::Names;
 use crate::channel::Head;
 use crate::rpc::{Failure, Json, Kind, Line, Message, Method, Outcome};
 
@@ -255,18 +255,12 @@ impl Bridge {
         }
     }
 
-    fn take_message(&mut self, message: Result<Message, BadMessage>, batch: Option<BatchKey>) {
+    fn take_message(&mut self, mut message: Result<Message, BadMessage>, batch: Option<BatchKey>) {
         let cx = &mut self.shared.context();
-        let mut message = message;
-        let mut lacks_real_name = false;
-        if let (Ok(request), true) = (&mut message, cx.config.portable_tools)
-            && names::is_call_by_new_name(request)
-        {
-            match self.names.restore(request) {
-                Some(restored) => *request = restored,
-                None => lacks_real_name = true,
-            }
-        }
+        let lacks_real_name = match &mut message {
+            Ok(message) if cx.config.portable_tools => !self.names.restore(message),
+            _ => false,
+        };
         if let Some((message, caller)) = self.host.take_message(message, batch, &self.server, cx) {
             self.queue_call(message, caller, lacks_real_name);
         }
@@ -287,8 +281,8 @@ impl Bridge {
         call.route = task_route.unwrap_or(Route::DEFAULT);
         let ticket = self.shared.outbox.fresh_ticket();
         let admission = if lacks_real_name {
-            // `await_real_name` admits it.
-            self.names.unexplained.insert(ticket);
+            // `check_call` admits it, once its name is known.
+            self.names.hold(ticket);
             Ok(())
         } else {
             self.admit(&mut call)
@@ -381,14 +375,17 @@ impl Bridge {
 
     /// Asks, in order, everybody who may hold or answer a call that is due to be sent.
     fn check_call(&mut self, ticket: Ticket) {
-        if self.names.unexplained.contains(&ticket) && self.shared.config.fault.is_none() {
-            let decision = self.await_real_name(ticket);
-            return self.carry_out(ticket, decision);
-        }
         let cx = &mut self.shared.context();
         let Some(call) = cx.calls.get(ticket) else {
             return;
         };
+        if self.names.holds(ticket) && cx.config.fault.is_none() {
+            let decision = match self.names.release(call, self.server.catalog(), cx) {
+                Some(renamed) => self.admit_renamed(ticket, renamed),
+                None => Decision::Wait(Need::ToolList),
+            };
+            return self.carry_out(ticket, decision);
+        }
         let mut decision = match &cx.config.fault {
             Some(fault) => Decision::fail(fault.clone()),
             None => Decision::Pass,
@@ -410,22 +407,8 @@ impl Bridge {
         self.carry_out(ticket, decision);
     }
 
-    /// Holds a call that came under one of our names before any list, until the tools are listed.
-    /// It never passes here: it is admitted under its real name, and then checked anew.
-    fn await_real_name(&mut self, ticket: Ticket) -> Decision {
-        let cx = &mut self.shared.context();
-        let call = cx.calls.get(ticket);
-        let Some((call, request)) = call.and_then(|call| Some((call, call.message()?))) else {
-            return Decision::Wait(Need::ToolList);
-        };
-        let restored = self.names.restore(request);
-        if restored.is_none() && guards::awaits_listing(call, self.server.catalog(), cx) {
-            return Decision::Wait(Need::ToolList);
-        }
-        // A name that stands for no listed tool is the real one, for the guards and the server alike.
-        let request = restored.unwrap_or_else(|| request.clone());
-        let mut renamed = NewCall::from_host(request, call.caller().cloned(), call.era());
-        self.names.unexplained.remove(&ticket);
+    /// Admits a call that was held for its real name. It is then checked anew.
+    fn admit_renamed(&mut self, ticket: Ticket, mut renamed: NewCall) -> Decision {
         let admission = self.admit(&mut renamed);
         self.change(ticket, Change::Rename(Box::new(renamed)));
         match admission {
@@ -704,7 +687,7 @@ impl Bridge {
         self.server.call_ended(&call, ending.as_ref(), cx);
         self.stored_lists.call_ended(&call, ending.as_ref(), cx);
         self.pages.call_ended(ticket);
-        self.names.unexplained.remove(&ticket);
+        self.names.call_ended(ticket);
         self.guards.confirmation.call_ended(&call, cx);
         self.detach.call_ended(&call, reply.as_ref(), cx);
         self.tasks

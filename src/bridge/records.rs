@@ -10,7 +10,7 @@ use super::context::Context;
 use super::events::Ending;
 use super::terms::Ticket;
 use super::translate::trace_context::traceparent;
-use crate::rpc::{Id, Json, Kind, Level, LogEntry, Message, Method, excerpt};
+use crate::rpc::{Id, Kind, Level, LogEntry, Message, Method, excerpt};
 
 pub fn host_started(cx: &mut Context<'_>) {
     let host = cx.host.name();
@@ -148,7 +148,7 @@ fn how_it_ended(reply: Option<&Reply>) -> &'static str {
 fn outcome(reply: Option<&Reply>) -> Value {
     match reply {
         Some(Reply::Failure(failure)) => json!(failure.outcome),
-        Some(Reply::Message(message)) if is_tool_error(message) => json!("tool-error"),
+        Some(Reply::Message(message)) if message.is_tool_error() => json!("tool-error"),
         _ => json!(how_it_ended(reply)),
     }
 }
@@ -205,10 +205,6 @@ fn durations(call: &Call) -> Value {
         "first_byte_ms": ms(timings.first_byte),
         "body_ms": ms(timings.body),
     })
-}
-
-fn is_tool_error(reply: &Message) -> bool {
-    reply.at(&["result", "isError"]).is_some_and(Json::is_true)
 }
 
 #[cfg(test)]

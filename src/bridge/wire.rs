@@ -110,7 +110,7 @@ pub fn translate_reply(call: &Call, reply: Message, server: &Server, cx: &Contex
 /// Whether the reply is no answer for a legacy host yet, because the server wants input first.
 pub fn needs_another_round(call: &Call, attempt: &Attempt, reply: &Message) -> bool {
     let is_translated = call.era() == Era::Legacy && attempt.dialect == Dialect::Modern;
-    is_translated && call.is_hosts_request() && legacy_host::asks_for_input(reply)
+    is_translated && call.is_hosts_request() && reply.asks_for_input()
 }
 
 /// Hosts and scripts believe the `outcome` of an error whose `source` is mcp-ferry. So a server's

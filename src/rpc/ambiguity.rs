@@ -31,6 +31,13 @@ pub fn has_duplicate_key(object: Json<'_>) -> bool {
     keys.any(|key| !seen.insert(key))
 }
 
+/// Whether an object has `key` twice, or in another letter case.
+pub fn has_other_spelling(object: Json<'_>, key: &str) -> bool {
+    let names = object.members().filter_map(|(name, _)| name.string());
+    let mut spellings = names.filter(|name| is_spelling_of(name, key));
+    spellings.next().is_some_and(|first| first != key) || spellings.next().is_some()
+}
+
 /// The message with only the first `key` of the object at `path`, and no other spelling of that key.
 pub fn without_other_spellings(message: &JsonBuf, path: &[&str], key: &str) -> JsonBuf {
     let Some(object) = message.at(path) else {

@@ -178,6 +178,22 @@ impl Message {
         (!cursor.is_null()).then_some(cursor)
     }
 
+    /// Whether it is a result in which a tool reports its own failure.
+    pub fn is_tool_error(&self) -> bool {
+        self.at(&["result", "isError"]).is_some_and(Json::is_true)
+    }
+
+    /// Whether a modern server wants input from the host before it can finish the call.
+    pub fn asks_for_input(&self) -> bool {
+        let kind = self.at(&["result", "resultType"]);
+        kind.is_some_and(|kind| kind.is("input_required"))
+    }
+
+    /// The token under which a request asks to hear of progress.
+    pub fn progress_token(&self) -> Option<Json<'_>> {
+        self.at(&["params", "_meta", "progressToken"])
+    }
+
     /// The same message under `id`, spelt exactly so. A notification becomes a request.
     #[must_use]
     pub fn with_id(mut self, id: &Id) -> Self {

@@ -18,7 +18,9 @@ mod method;
 mod outline;
 mod salvage;
 
-pub use ambiguity::{has_duplicate_key, is_spelling_of, without_other_spellings};
+pub use ambiguity::{
+    has_duplicate_key, has_other_spelling, is_spelling_of, without_other_spellings,
+};
 pub use config_keys::ConfigKeys;
 pub use excerpt::excerpt;
 pub use failure::{Failure, FailureKind, HttpDetails, Outcome, Stage, TRY_AGAIN};

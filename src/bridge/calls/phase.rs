@@ -22,7 +22,7 @@ use crate::rpc::List;
 pub enum Phase {
     /// It waits for a slot.
     Queued,
-    /// It waits for a person, and has given its slot back meanwhile. In every later phase it holds one.
+    /// It waits for a person, and has given its slot back meanwhile.
     Parked,
     /// Its message will be sent once the guards allow it and the server is ready.
     Unsent(Wait),

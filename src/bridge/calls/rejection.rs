@@ -33,7 +33,7 @@ const UNKNOWN_SESSION: [&str; 9] = [
 
 /// Refusals of a credential that come as a plain 403: AWS's of its keys, and the Go SDK's of a
 /// stranger in a session.
-const FORBIDDEN_AT_THE_DOOR: [&str; 5] = [
+const REFUSES_CREDENTIAL: [&str; 5] = [
     "the security token included in the request is",
     "expiredtoken",
     "signature expired",
@@ -126,7 +126,7 @@ impl ExchangeResult {
         }
         match status {
             307 | 308 => self.attempt.location().is_some(),
-            403 => self.mentions(&FORBIDDEN_AT_THE_DOOR),
+            403 => self.mentions(&REFUSES_CREDENTIAL),
             429 => true,
             _ => false,
         }

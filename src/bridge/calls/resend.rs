@@ -47,8 +47,7 @@ fn is_harmless(call: &NewCall) -> bool {
 /// Whether a modern server has itself asked for the call again, with the host's input.
 fn asks_for_input(result: &ExchangeResult) -> bool {
     let reply = result.ending.result();
-    let kind = reply.and_then(|reply| reply.at(&["result", "resultType"]));
-    result.attempt.dialect == Dialect::Modern && kind.is_some_and(|kind| kind.is("input_required"))
+    result.attempt.dialect == Dialect::Modern && reply.is_some_and(Message::asks_for_input)
 }
 
 #[cfg(test)]

@@ -48,7 +48,7 @@ impl Calls {
         Some((call, call.attempt()?))
     }
 
-    /// The calls that hold a slot, oldest first.
+    /// The calls that have left the queue, oldest first.
     pub fn active(&self) -> impl Iterator<Item = &Call> {
         self.active.values().map(Box::as_ref)
     }
@@ -226,7 +226,7 @@ impl Calls {
         }
     }
 
-    /// A call that holds a slot, for one of the changes in `transitions.rs`.
+    /// A call that has left the queue, for one of the changes in `transitions.rs`.
     pub fn active_mut(&mut self, ticket: Ticket) -> Option<&mut Call> {
         self.active.get_mut(&ticket).map(Box::as_mut)
     }

@@ -1,4 +1,4 @@
-//! Everything that changes a call. A change that does not fit the call's phase does nothing.
+//! Everything that changes a call. A change that does not fit the call's phase is handed back.
 
 use std::time::{Duration, Instant};
 

@@ -21,10 +21,9 @@ use super::calls::{Call, Need, NewCall};
 use super::config::Policy;
 use super::context::{Context, View};
 use super::decision::Decision;
-use super::effects::ServerCommand;
 use super::server::Catalog;
 use super::tools::{Tool, ToolList};
-use crate::rpc::{Failure, Json, Level, LogEntry, Method, Stage, excerpt, has_duplicate_key};
+use crate::rpc::{Failure, Json, Method, Stage, has_duplicate_key};
 
 #[derive(Default)]
 pub struct Guards {
@@ -69,7 +68,7 @@ impl Guards {
             .iter()
             .any(|guard| guard.needs_definition(tool, policy));
         let is_known = catalog.has(tool) && !self.lock.awaits_first_list(policy);
-        if needs_list && !is_known && awaits_listing(call, catalog, cx) {
+        if needs_list && !is_known && catalog.awaits_listing(call, cx) {
             return Decision::Wait(Need::ToolList);
         }
         let call = ToolCall {
@@ -89,28 +88,13 @@ impl Guards {
         let conflicting = conflicting_names(list, &cx.config.policy);
         list.retain(|tool| {
             if is_ambiguous(tool.as_sent()) || conflicting.contains(tool.name()) {
-                let name = excerpt(tool.name());
-                let message = format!(
-                    "the tool {name} is left out, because it or one of its keys is listed twice, so no guard can judge it"
-                );
-                cx.log(LogEntry::new(Level::Warn, "tool-dropped", message));
+                let because = "it or one of its keys is listed twice, so no guard can judge it";
+                cx.log_once(tool.left_out(because));
                 return false;
             }
             self.all().into_iter().all(|guard| guard.show(tool, cx))
         });
     }
-}
-
-/// Has the tools listed for a call whose tool is in no current list. It waits for only one listing.
-pub fn awaits_listing(call: &Call, catalog: &Catalog, cx: &mut Context<'_>) -> bool {
-    if catalog.is_listing() {
-        return true;
-    }
-    if call.waits_for(Need::ToolList) {
-        return false;
-    }
-    cx.command(ServerCommand::ListTools);
-    true
 }
 
 /// Whether a host could read another name or other hints in a definition than we do.

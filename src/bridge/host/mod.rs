@@ -166,7 +166,7 @@ impl Host {
     /// The token under which the host wants to hear of the call's progress right now.
     pub fn progress_token<'a>(&'a self, call: &'a Call) -> Option<Json<'a>> {
         let request = self.suspensions.open_request(call)?;
-        request.at(&["params", "_meta", "progressToken"])
+        request.progress_token()
     }
 
     /// The server has sent a notification on the stream of `source`.

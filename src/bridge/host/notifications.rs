@@ -63,8 +63,7 @@ fn subject_of<'a>(source: &'a Call, notification: &Message, view: &View<'a>) -> 
         return Some(source);
     }
     let token = Id::read(notification.at(&["params", "progressToken"])?)?;
-    let token_of =
-        |call: &Call| Id::read(call.message()?.at(&["params", "_meta", "progressToken"])?);
+    let token_of = |call: &Call| Id::read(call.message()?.progress_token()?);
     let mut calls = view.calls.active();
     calls.find(|call| token_of(call).as_ref() == Some(&token))
 }
@@ -100,9 +99,7 @@ fn relay_to_modern_host(
     match notification.method() {
         Some(Method::Progress) => {
             let request = subject.and_then(|call| suspensions.open_request(call));
-            if let Some(token) =
-                request.and_then(|request| request.at(&["params", "_meta", "progressToken"]))
-            {
+            if let Some(token) = request.and_then(Message::progress_token) {
                 cx.publish(
                     &notification.edited(|json| json.with(&["params", "progressToken"], token)),
                 );

@@ -110,11 +110,11 @@ impl HostProfile {
         self.is_stalled
     }
 
-    /// Whether the host will send no more.
     pub fn has_spoken(&self) -> bool {
         self.has_spoken
     }
 
+    /// Whether the host will send no more.
     pub fn has_left(&self) -> bool {
         self.has_left
     }

@@ -16,7 +16,7 @@ use crate::bridge::events::Ending;
 use crate::bridge::terms::Ticket;
 use crate::bridge::translate::legacy_host::request_for;
 use crate::bridge::translate::modern_host::is_url_elicitation;
-use crate::rpc::{Failure, Id, Json, JsonBuf, Message, Method, Stage, code, excerpt};
+use crate::rpc::{Failure, Id, Json, JsonBuf, Message, Stage, code, excerpt};
 
 const MAX_ROUNDS: u32 = 16;
 const MAX_INPUTS: usize = 64;
@@ -107,8 +107,7 @@ impl Rounds {
             return;
         };
         for id in round.unanswered.keys() {
-            let params = json!({"requestId": id.to_value()});
-            cx.publish(&Message::notification(Method::Cancelled, params));
+            cx.withdraw_request(id);
         }
     }
 

@@ -9,6 +9,7 @@ use crate::rpc::{Method, Outcome, Stage};
 
 /// How many workers may turn out dead before a call pauses as after any other failure.
 const FREE_RETRIES: u32 = 4;
+/// How often `server/discover` is repeated after a 500.
 const PROBE_RETRIES: u32 = 2;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);

@@ -1,6 +1,6 @@
 //! Who each route's calls run as, and what the server has given to that account alone.
 //!
-//! An account is whoever a route's credentials and the user's headers stand for. `credentials.rs`
+//! An account is whoever a route's credentials and the user's headers stand for. `credentials/`
 //! notices when that changes, and `Server::change_account` ends all that was the old account's.
 
 use std::collections::{BTreeMap, VecDeque};

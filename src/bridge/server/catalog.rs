@@ -6,8 +6,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
-use crate::bridge::calls::{Need, NewCall, Owner, Remedy, ServerTask};
+use crate::bridge::calls::{Call, Need, NewCall, Owner, Remedy, ServerTask};
 use crate::bridge::context::Context;
+use crate::bridge::effects::ServerCommand;
 use crate::bridge::events::Ending;
 use crate::bridge::translate::headers::{HeaderParam, header_params};
 use crate::bridge::translate::tasks;
@@ -100,6 +101,19 @@ impl Catalog {
 
     pub fn is_listing(&self) -> bool {
         self.own_page.is_some()
+    }
+
+    /// Has the tools listed for a call whose tool is in no current list, and returns whether the call
+    /// has to wait. It waits for only one listing.
+    pub fn awaits_listing(&self, call: &Call, cx: &mut Context<'_>) -> bool {
+        if self.is_listing() {
+            return true;
+        }
+        if call.waits_for(Need::ToolList) {
+            return false;
+        }
+        cx.command(ServerCommand::ListTools);
+        true
     }
 
     pub fn is_read(&self) -> bool {

@@ -6,7 +6,7 @@ use crate::bridge::context::{Context, View};
 use crate::bridge::decision::Decision;
 use crate::bridge::terms::{Dialect, Era};
 use crate::bridge::translate::{meta, tasks};
-use crate::rpc::{Json, Message, Method};
+use crate::rpc::{Message, Method};
 
 impl Server {
     /// Whether a task that the call starts in this dialect is ours to follow, and not the host's.
@@ -85,8 +85,7 @@ impl Server {
             Some(Method::ListTools) => self.catalog.has_tool_that_needs_task(),
             // The host has called without a list, and the TypeScript SDK refuses so.
             Some(Method::CallTool) => {
-                reply.at(&["result", "isError"]).is_some_and(Json::is_true)
-                    && reply.json().view().text().contains("taskSupport")
+                reply.is_tool_error() && reply.json().view().text().contains("taskSupport")
             }
             _ => false,
         };

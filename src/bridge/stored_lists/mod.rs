@@ -5,11 +5,13 @@
 //! After that we answer the opening requests from the store, while the connection goes on
 //! in the background and the lists are fetched anew.
 //!
-//! All the decisions are here. [`ListStore`] only holds the results, and [`ListRefresh`] only
-//! fetches them again.
+//! The decisions are here and in `subscription.rs`. [`ListStore`] only holds the results, and
+//! [`ListRefresh`] only fetches them again.
 
 mod refresh;
+mod replies;
 mod store;
+mod subscription;
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -17,20 +19,20 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use self::refresh::ListRefresh;
+use self::replies::{as_reply, fresh_opening_result, with_list_changes};
 use self::store::{Key, ListStore};
 use crate::bridge::actions;
-use crate::bridge::calls::{Attempt, Call, Change, Need, NewCall, Owner, Phase, ServerTask};
+use crate::bridge::calls::{Attempt, Call, Change, NewCall, Owner, ServerTask};
 use crate::bridge::config::Config;
-use crate::bridge::context::{Context, View};
+use crate::bridge::context::Context;
 use crate::bridge::decision::Decision;
 use crate::bridge::effects::ServerCommand;
 use crate::bridge::events::Ending;
-use crate::bridge::host::acknowledgement::{acknowledge, offered_lists};
 use crate::bridge::server::Server;
 use crate::bridge::terms::{Era, Lane};
-use crate::bridge::translate::{legacy_host, meta, modern_host};
+use crate::bridge::translate::modern_host;
 use crate::bridge::wire;
-use crate::rpc::{Failure, Id, Json, JsonBuf, Kind, Level, List, LogEntry, Message, Method, Stage};
+use crate::rpc::{Failure, Json, Kind, Level, LogEntry, Message, Method, Stage};
 
 /// How long the start lasts once the server has answered, unless a call gets through before.
 const START_LASTS: Duration = Duration::from_secs(10);
@@ -362,59 +364,6 @@ impl StoredLists {
         }
         Some(as_reply(id, key, result))
     }
-
-    // Claude Code asks for no list until its subscription has been acknowledged.
-
-    fn stored_discovery(&self) -> Option<&JsonBuf> {
-        self.store.result(&Key::new(Era::Modern, Method::Discover))
-    }
-
-    /// One that watches anything else, such as a resource or a task, is left to the server.
-    fn is_list_subscription(&self, call: &Call) -> bool {
-        call.is(Method::Listen)
-            && self.stored_discovery().is_some()
-            && call.message().is_some_and(meta::subscribes_only_to_lists)
-    }
-
-    fn owes_acknowledgement(&self, call: &Call) -> bool {
-        if !self.is_list_subscription(call)
-            || call.subscription().is_some()
-            || matches!(call.phase(), Phase::Queued)
-        {
-            return false;
-        }
-        let tools = Key::new(Era::Modern, Method::ListTools).to_string();
-        self.served_opening.is_some()
-            || (self.has_tools(Era::Modern) && !self.given.contains(&tools))
-    }
-
-    fn acknowledge(&self, call: &Call, cx: &mut Context<'_>) {
-        if let Some(discovery) = self.stored_discovery() {
-            let discovery = with_list_changes(discovery.clone());
-            acknowledge(call, capabilities(&discovery), Vec::new(), cx);
-        }
-    }
-
-    fn hold_subscription(&self, call: &Call) -> Decision {
-        if !self.is_connected {
-            return Decision::Wait(Need::Connection);
-        }
-        match self.stored_discovery() {
-            // It was we who offered these notifications, and the server might refuse the request.
-            Some(discovery) if offered_lists(call, capabilities(discovery)).is_empty() => {
-                Decision::Subscribe
-            }
-            _ => Decision::Pass,
-        }
-    }
-}
-
-fn as_reply(id: &Id, key: &Key, result: JsonBuf) -> Message {
-    if key.era == Era::Legacy {
-        return Message::result(id, result);
-    }
-    let reply = Message::result(id, result.with(&["ttlMs"], json!(0)));
-    modern_host::modern_reply(Some(&key.method), reply)
 }
 
 fn got_through(call: &Call) -> bool {
@@ -424,42 +373,6 @@ fn got_through(call: &Call) -> bool {
 /// Whether it is more than a part of the host's start.
 fn is_real_use(call: &Call) -> bool {
     call.lane() == Lane::Calls && !call.is(Method::SetLogLevel)
-}
-
-fn capabilities(opening: &JsonBuf) -> Json<'_> {
-    opening.view().get("capabilities").unwrap_or(Json::EMPTY)
-}
-
-/// Says that each list can change, so that the host listens for what we find on connecting.
-fn with_list_changes(mut opening: JsonBuf) -> JsonBuf {
-    for list in List::ALL {
-        if capabilities(&opening).get(list.name()).is_some() {
-            opening = opening.with(&["capabilities", list.name(), "listChanged"], json!(true));
-        }
-    }
-    opening
-}
-
-/// What the host would have got from the server that has now answered. `None` for a modern
-/// server's `server/discover`, which is fetched anew like a list.
-fn fresh_opening_result(key: &Key, server: &Server, view: &View<'_>) -> Option<JsonBuf> {
-    let initialize_result = server.sessions().initialize_result();
-    match (key.era, server.era().is_modern()) {
-        (Era::Legacy, false) => Some(legacy_host::in_legacy_revision(
-            initialize_result,
-            &key.variant,
-        )),
-        (Era::Legacy, true) => {
-            let name = view.config.server.host_str();
-            Some(legacy_host::initialize_result(
-                server.era().discovery()?,
-                &key.variant,
-                name,
-            ))
-        }
-        (Era::Modern, false) => Some(modern_host::discover_result(initialize_result)),
-        (Era::Modern, true) => None,
-    }
 }
 
 #[cfg(test)]

@@ -87,7 +87,7 @@ impl fmt::Display for Key {
 
 #[derive(Default)]
 pub struct ListStore {
-    /// As the host got them, but before any gate's edits.
+    /// As the host got them, but before our edits.
     entries: StoredResults,
     is_enabled: bool,
     /// False if a later launch could not tell whose the lists are. Then only the opening reply and the

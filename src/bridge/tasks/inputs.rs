@@ -3,12 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::json;
-
 use crate::bridge::context::Context;
 use crate::bridge::terms::Era;
 use crate::bridge::translate::legacy_host::request_for;
-use crate::rpc::{Id, Json, JsonBuf, Message, Method};
+use crate::rpc::{Id, Json, JsonBuf, Message};
 
 /// For one poll, and for the whole task.
 const MAX_OPEN: usize = 64;
@@ -117,8 +115,7 @@ impl Input {
     /// No dialog should stay open for a question that is over. A modern host cannot be told.
     fn close(&mut self, cx: &mut Context<'_>) {
         if let (Self::Asked(id), Era::Legacy) = (&*self, cx.host.era()) {
-            let params = json!({"requestId": id.to_value()});
-            cx.publish(&Message::notification(Method::Cancelled, params));
+            cx.withdraw_request(id);
         }
         *self = Self::Over;
     }

@@ -211,5 +211,5 @@ pub fn hide_support(list: &mut ToolList<'_>) {
 
 /// The token under which the server knows the call.
 fn progress_token_of(call: &Call) -> Option<Id> {
-    Id::read(call.message()?.at(&["params", "_meta", "progressToken"])?)
+    Id::read(call.message()?.progress_token()?)
 }

@@ -10,6 +10,9 @@ use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
 use super::{Tool, ToolList};
+use crate::bridge::calls::{Call, NewCall};
+use crate::bridge::context::Context;
+use crate::bridge::server::Catalog;
 use crate::bridge::terms::Ticket;
 use crate::rpc::{Json, JsonBuf, Level, LogEntry, Message, Method, excerpt};
 use crate::user::text;
@@ -28,7 +31,7 @@ pub struct Names {
     real: HashMap<String, JsonBuf>,
     bytes: usize,
     /// The calls that came under a new name which no list had explained yet.
-    pub unexplained: BTreeSet<Ticket>,
+    unexplained: BTreeSet<Ticket>,
 }
 
 impl Names {
@@ -59,11 +62,53 @@ impl Names {
         }
     }
 
-    /// A tool's call under the real name. `None` if it has no new name that we know.
-    pub fn restore(&self, request: &Message) -> Option<Message> {
-        let real = self.real.get(&*request.string_at(&["params", "name"])?)?;
-        let request = request.clone();
-        Some(request.edited(|json| json.with(&["params", "name"], real)))
+    /// Gives a call that came under one of our names its real name. Returns false if no list has
+    /// explained that name yet.
+    pub fn restore(&self, message: &mut Message) -> bool {
+        if !message.is(Method::CallTool) {
+            return true;
+        }
+        let name = message.string_at(&["params", "name"]).unwrap_or_default();
+        let Some(real) = self.real.get(&*name) else {
+            return !looks_renamed(&name);
+        };
+        *message = message
+            .clone()
+            .edited(|json| json.with(&["params", "name"], real));
+        true
+    }
+
+    /// Notes a call whose name could not be restored.
+    pub fn hold(&mut self, ticket: Ticket) {
+        self.unexplained.insert(ticket);
+    }
+
+    pub fn holds(&self, ticket: Ticket) -> bool {
+        self.unexplained.contains(&ticket)
+    }
+
+    /// A held call under its real name. `None` while it has to wait for the tools to be listed.
+    pub fn release(
+        &mut self,
+        call: &Call,
+        catalog: &Catalog,
+        cx: &mut Context<'_>,
+    ) -> Option<NewCall> {
+        let mut request = call.message()?.clone();
+        // A name that stands for no listed tool is the real one, for the guards and the server alike.
+        if !self.restore(&mut request) && catalog.awaits_listing(call, cx) {
+            return None;
+        }
+        self.unexplained.remove(&call.ticket());
+        Some(NewCall::from_host(
+            request,
+            call.caller().cloned(),
+            call.era(),
+        ))
+    }
+
+    pub fn call_ended(&mut self, ticket: Ticket) {
+        self.unexplained.remove(&ticket);
     }
 
     /// Returns false if the new name stands for another tool.
@@ -92,11 +137,6 @@ impl Names {
         self.real.insert(new, real.to_buf());
         true
     }
-}
-
-pub fn is_call_by_new_name(message: &Message) -> bool {
-    let name = || message.string_at(&["params", "name"]);
-    message.is(Method::CallTool) && name().is_some_and(|name| looks_renamed(&name))
 }
 
 /// Whether every host takes this name.

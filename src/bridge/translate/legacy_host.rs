@@ -101,12 +101,6 @@ pub fn legacy_reply(method: Option<&Method>, reply: Message) -> Message {
     }
 }
 
-/// Whether a modern server wants input from the host before it can finish the call.
-pub fn asks_for_input(reply: &Message) -> bool {
-    let kind = reply.at(&["result", "resultType"]);
-    kind.is_some_and(|kind| kind.is("input_required"))
-}
-
 /// The legacy request that asks the host for one input.
 pub fn request_for(input: Json<'_>, id: &Id) -> Message {
     let method = input.string_at(&["method"]).unwrap_or_default();
@@ -120,7 +114,7 @@ pub fn request_for(input: Json<'_>, id: &Id) -> Message {
 
 fn wrap_structured_content(reply: &JsonBuf) -> JsonBuf {
     let path = ["result", "structuredContent"];
-    match reply.view().at(&path) {
+    match reply.at(&path) {
         Some(content) if !content.is_object() => {
             reply.with(&path, Json::EMPTY.with(&["result"], content))
         }

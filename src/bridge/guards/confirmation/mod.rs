@@ -15,8 +15,6 @@ mod retries;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use serde_json::json;
-
 use self::refusal::{NotConfirmed, refuse};
 use self::retries::{ExpectedRetries, Retry};
 use super::guard::{Guard, ToolCall};
@@ -29,7 +27,6 @@ use crate::bridge::effects::Effect;
 use crate::bridge::records;
 use crate::bridge::terms::{Era, Ticket};
 use crate::bridge::tools::is_marked_read_only;
-use crate::bridge::translate::legacy_host::asks_for_input;
 use crate::rpc::{Id, Message, Method};
 
 /// How many runs of `--confirm-command` may be under way at once.
@@ -120,7 +117,7 @@ impl Confirmation {
     /// A modern server may ask for input in turn. The host's retry is then still the same call.
     pub fn reply_arrived(&mut self, call: &Call, reply: &Message, view: &View<'_>) {
         if self.allowed.contains(&call.ticket())
-            && asks_for_input(reply)
+            && reply.asks_for_input()
             && let Some(request) = call.message()
         {
             self.retries
@@ -260,12 +257,7 @@ impl Confirmation {
     /// Takes the question back, so that no dialog stays open for a call that is over.
     fn withdraw(&mut self, ticket: Ticket, cx: &mut Context<'_>) {
         match self.parked.remove(&ticket).map(|parked| parked.asking) {
-            Some(Asking::Host(id)) => {
-                cx.publish(&Message::notification(
-                    Method::Cancelled,
-                    json!({"requestId": id.to_value()}),
-                ));
-            }
+            Some(Asking::Host(id)) => cx.withdraw_request(&id),
             Some(Asking::Command) => cx.act(Action::CancelConfirm(ticket)),
             Some(Asking::CommandLater) | None => {}
         }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::refusal::NotConfirmed;
 use crate::bridge::calls::Call;
 use crate::bridge::config::Config;
-use crate::rpc::{Json, JsonBuf, Message, excerpt, has_duplicate_key, is_spelling_of};
+use crate::rpc::{Json, JsonBuf, Message, excerpt, has_duplicate_key, has_other_spelling};
 use crate::user::text::visible;
 
 /// Arguments up to this length are shown as they are. More would not be read.
@@ -65,12 +65,8 @@ pub fn read_answer(result: Option<Json<'_>>) -> Result<(), NotConfirmed> {
 /// Whether the server could read other arguments in the call than those that are shown.
 pub fn is_ambiguous(request: &Message) -> bool {
     let params = request.at(&["params"]).unwrap_or(Json::EMPTY);
-    let is_other_spelling = |key: Json<'_>| {
-        key.string()
-            .is_some_and(|key| key != "arguments" && is_spelling_of(&key, "arguments"))
-    };
     has_duplicate_key(params)
-        || params.members().any(|(key, _)| is_other_spelling(key))
+        || has_other_spelling(params, "arguments")
         || params.get("arguments").is_some_and(has_duplicate_key)
 }
 

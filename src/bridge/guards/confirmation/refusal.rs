@@ -1,4 +1,4 @@
-//! Why a call got no yes, and what the model is told then.
+//! Why a call was not confirmed, and what the model is told then.
 
 use crate::bridge::calls::Call;
 use crate::bridge::context::Context;
@@ -21,7 +21,7 @@ pub fn refuse(call: &Call, refusal: &NotConfirmed, cx: &mut Context<'_>) -> Fail
     let (decision, why, next) = match refusal {
         NotConfirmed::CannotAsk(why) => (
             "cannot-ask",
-            format!("needs a yes, and {why}"),
+            format!("needs confirmation, and {why}"),
             USE_COMMAND.into(),
         ),
         NotConfirmed::Declined => (
@@ -43,7 +43,7 @@ pub fn refuse(call: &Call, refusal: &NotConfirmed, cx: &mut Context<'_>) -> Fail
         ),
         NotConfirmed::Invalid => (
             "invalid",
-            "carries a yes that has expired, was used, or was for another call".into(),
+            "carries a confirmation that has expired, was used, or was for another call".into(),
             "make the call anew".into(),
         ),
         NotConfirmed::Ambiguous => (

@@ -16,7 +16,7 @@ use crate::bridge::decision::Decision;
 use crate::bridge::glob;
 use crate::bridge::tools::Tool;
 use crate::rpc::{
-    Failure, FailureKind, Json, JsonBuf, Level, LogEntry, Message, Stage, excerpt, is_spelling_of,
+    Failure, FailureKind, Json, JsonBuf, Message, Stage, excerpt, has_other_spelling,
 };
 
 #[derive(Default)]
@@ -55,11 +55,7 @@ impl Guard for FixedArguments {
                 true
             }
             Err(why) => {
-                let message = format!(
-                    "the tool {} is left out, because it {why}",
-                    excerpt(tool.name())
-                );
-                cx.log(LogEntry::new(Level::Warn, "tool-dropped", message));
+                cx.log_once(tool.left_out(&format!("it {why}")));
                 false
             }
         }
@@ -208,14 +204,7 @@ fn with_fixed_arguments(call: &ToolCall<'_>, policy: &Policy) -> Result<Message,
 /// `None` if a server could read other arguments in the request than we do.
 fn given_arguments(request: &Message) -> Option<Json<'_>> {
     let params = request.at(&["params"])?;
-    let is_arguments = |key: Json<'_>| {
-        key.string()
-            .is_some_and(|key| is_spelling_of(&key, "arguments"))
-    };
-    let mut given = params.members().filter(|(key, _)| is_arguments(*key));
-    let Some((key, arguments)) = given.next() else {
-        return Some(Json::EMPTY);
-    };
-    let is_plain = key.is("arguments") && given.next().is_none();
-    (is_plain && (arguments.is_object() || arguments.is_null())).then_some(arguments)
+    let arguments = params.get("arguments").unwrap_or(Json::EMPTY);
+    let is_usable = arguments.is_object() || arguments.is_null();
+    (is_usable && !has_other_spelling(params, "arguments")).then_some(arguments)
 }

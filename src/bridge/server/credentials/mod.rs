@@ -3,11 +3,15 @@
 //! The secret itself is never here: the supervisor holds it as a descriptor, and helpers and workers
 //! report only fingerprints.
 
+mod challenge;
+mod owner;
+
 use std::collections::{BTreeMap, BTreeSet};
 
+use self::owner::Owner;
 use crate::bridge::actions::Action;
 use crate::bridge::browser;
-use crate::bridge::calls::{Attempt, Call, Carried, Need, Remedy, ServerTask};
+use crate::bridge::calls::{Call, Carried, Need, Remedy, ServerTask};
 use crate::bridge::context::{Context, View};
 use crate::bridge::events::SecretUpdate;
 use crate::bridge::routes::{CredentialId, Routes};
@@ -15,8 +19,7 @@ use crate::bridge::terms::Ticket;
 use crate::bridge::time::Lifetime;
 use crate::channel::{JobCredential, SecretRequest};
 use crate::credential::{Fingerprint, Reading};
-use crate::rpc::{Failure, Json, Level, LogEntry, Message, Stage};
-use crate::store::selector::Purpose;
+use crate::rpc::Failure;
 
 pub struct Credentials {
     secrets: BTreeMap<CredentialId, Secret>,
@@ -67,16 +70,6 @@ enum State {
     /// There is no login, so requests go without one.
     Absent,
     Held(Lifetime),
-}
-
-/// Whose a credential is, and has been.
-#[derive(Default)]
-struct Owner {
-    is_known: bool,
-    /// `None` is nobody.
-    account: Option<Fingerprint>,
-    /// The account before it, if the latest fetch was the one that changed it.
-    just_replaced: Option<Fingerprint>,
 }
 
 // What other components may ask.
@@ -185,63 +178,6 @@ impl Credentials {
         secret.only_for = None;
         secret.fetching = Some(ask.clone());
         cx.act(Action::Fetch { id, ask });
-    }
-
-    /// Some servers refuse a tool's call in its result, and put the challenge in `_meta`. The tool may
-    /// have run, so the host gets that result, while a login starts for the next call.
-    pub(super) fn take_challenge(
-        &mut self,
-        call: &Call,
-        attempt: &Attempt,
-        reply: &Message,
-        cx: &mut Context<'_>,
-    ) {
-        let Some(challenge) = challenge_in(reply) else {
-            return;
-        };
-        let routes = &cx.config.routes;
-        let carried = routes
-            .own_id(call.route())
-            .and_then(|id| attempt.carried(id));
-        let has_sent = attempt.has_own_secret();
-        let wants_scope = has_sent && challenge.contains("insufficient_scope");
-        let is_login = carried.is_some_and(|own| routes.credential(own.id).is_login());
-        let next = if is_login {
-            cx.act(Action::RecordLaunch(Purpose::Login));
-            format!(
-                "log in, in the tab that opens or with `{}`, and call it again",
-                cx.config.login_command
-            )
-        } else {
-            "check that the credential is current, and what it is allowed to do".into()
-        };
-        let sent = routes.describe(call.route());
-        let cause = format!("a tool's result asks for authorization, after a call with {sent}");
-        let failure = Failure::new(Stage::Auth, cause, next).outcome(call.outcome());
-        cx.log(LogEntry::failure(Level::Warn, "credential-refused", &failure).id(call.id()));
-
-        let Some(carried) = carried else { return };
-        let secret = self.secret_mut(carried.id);
-        let is_current = secret.generation == carried.generation && secret.fetching.is_none();
-        if !is_current || matches!(secret.state, State::InFile) || (wants_scope && !is_login) {
-            return;
-        }
-        let ask = SecretRequest::Refused {
-            status: if wants_scope { 403 } else { 401 },
-            challenge: Some(challenge),
-            sent: carried.sent,
-            person_waits: call.may_open_browser(),
-        };
-        secret.only_for = if is_login && !has_sent {
-            call.tool().map(String::from)
-        } else {
-            None
-        };
-        secret.fetching = Some(ask.clone());
-        cx.act(Action::Fetch {
-            id: carried.id,
-            ask,
-        });
     }
 
     /// Has the next call renew the secret, unless a new one has come since the refusal.
@@ -365,23 +301,6 @@ impl Secret {
     }
 }
 
-impl Owner {
-    /// Returns whether it was known to be another's.
-    fn change_to(&mut self, account: Option<Fingerprint>) -> bool {
-        let has_changed = self.is_known && self.account != account;
-        self.just_replaced = if has_changed { self.account } else { None };
-        self.is_known = true;
-        self.account = account;
-        has_changed
-    }
-
-    /// Whether this is the second fetch in a row to bring a value that we have not seen. Then the
-    /// command makes a new token each time, and a new value is no sign of another account.
-    fn is_new_again(&self, account: Option<Fingerprint>) -> bool {
-        self.just_replaced.is_some() && self.just_replaced != account
-    }
-}
-
 /// The capability that the server has just refused. The call is sent again only if the file or the
 /// command has another by now.
 pub fn refused_secret(call: &Call, routes: &Routes) -> Option<(CredentialId, Fingerprint)> {
@@ -392,24 +311,6 @@ pub fn refused_secret(call: &Call, routes: &Routes) -> Option<(CredentialId, Fin
         return None;
     }
     Some((*id, call.last_failure()?.attempt.carried(*id)?.sent?))
-}
-
-/// The challenges in a failed tool's `_meta`, joined as those of several headers are.
-fn challenge_in(reply: &Message) -> Option<String> {
-    const MAX_BYTES: usize = 8 << 10;
-    reply
-        .at(&["result", "isError"])
-        .filter(|flag| flag.is_true())?;
-    let given = reply.at(&["result", "_meta", "mcp/www_authenticate"])?;
-    if given.text().len() > MAX_BYTES {
-        return None;
-    }
-    let mut challenges = Vec::new();
-    for one in given.items().chain([given]).filter_map(Json::string) {
-        // Some servers put single quotes around it.
-        challenges.push(one.trim_matches('\'').to_owned());
-    }
-    (!challenges.is_empty()).then(|| challenges.join(", "))
 }
 
 /// Whether the server has refused the token itself. A 403 that a person has to deal with is usually
