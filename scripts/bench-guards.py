@@ -1,11 +1,15 @@
 #!/usr/bin/env python3
-"""Measures what the guards cost with 5,000 tools, as ratios. It needs Linux.
+"""Measures what the guards and the edits to a list cost with 5,000 tools. It needs Linux.
 
     scripts/bench-guards.py BINARY [REFERENCE]
 
 CPU is that of a whole launch (a list and a call) over that of REFERENCE, by default the same
 binary, with --read-only. Memory is what the guards add to the supervisor's peak, over the size of
-the list. The exit code is 1 if CPU is over 3 or memory over 5.
+the list. The goals are 3 for CPU and 5 for memory.
+
+Without guards, CPU is over that of REFERENCE with no flag. The goals are 1 for a list that needs no
+edit, and 2 under --portable-tools. They are set against release 18df336, and count only if
+REFERENCE is given. The exit code is 1 if a goal is missed.
 """
 
 import json
@@ -20,6 +24,7 @@ from pathlib import Path
 from statistics import median
 
 RUNS = 7
+QUIET = ["--no-cache", "--no-stream"]
 GUARDS = ["--read-only", "--deny-tool=other*", "--confirm-writes", "--fix-argument=*:field3=a"]
 FIELDS = {f"field{n}": {"type": "string", "description": "A value."} for n in range(8)}
 TOOL = {
@@ -37,12 +42,31 @@ RESULTS = {
 }
 
 
+def odd_tool(number: int) -> dict[str, object]:
+    """A tool of the same size, which --portable-tools renames and rewrites in one of three ways."""
+    fields = dict(list(FIELDS.items())[:6])
+    field = FIELDS["field0"]
+    either = [{"required": ["field0"]}, {"properties": {"a": field}, "required": ["a"]}]
+    schemas: list[dict[str, object]] = [
+        {"properties": {**fields, "a": {"$ref": "#/$defs/a"}}, "$defs": {"a": field}},
+        {"properties": {**fields, "a": field, "b": {**field, "type": "array"}}},
+        {"properties": fields, "anyOf": either},
+    ]
+    schema = {"type": "object", **schemas[number % 3]}
+    return {"name": f"odd.tool{number}", **TOOL, "inputSchema": schema}
+
+
+ODD_LIST = json.dumps({"tools": [odd_tool(n) for n in range(5000)]}, separators=(",", ":"))
+
+
 class Server(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         body = ""
         if "id" in request:
             result = RESULTS.get(request["method"], "{}")
+            if self.path == "/odd" and request["method"] == "tools/list":
+                result = ODD_LIST
             body = f'{{"jsonrpc":"2.0","id":{json.dumps(request["id"])},"result":{result}}}'
         self.send_response(200 if body else 202)
         self.send_header("Content-Type", "application/json")
@@ -86,11 +110,34 @@ def measure(command: list[str], home: str | None = None) -> list[float]:
     return [median(figures) for figures in zip(*runs, strict=True)]
 
 
+def compare_lists(binary: str, reference: str, origin: str) -> bool:
+    """Returns whether a goal is missed. The launches take turns, so that all meet the same load."""
+    rows = [
+        ("reference", [reference, f"{origin}/mcp"], 1),
+        ("no edit", [binary, f"{origin}/mcp"], 1),
+        ("portable", [binary, f"{origin}/mcp", "--portable-tools"], 2),
+        ("all rewritten", [binary, f"{origin}/odd", "--portable-tools"], 2),
+    ]
+    seconds: dict[str, list[float]] = {name: [] for name, _, _ in rows}
+    for _ in range(3 * RUNS):
+        for name, command, _goal in rows:
+            with tempfile.TemporaryDirectory() as fresh:
+                cpu, _peak = launch([*command, *QUIET], fresh)
+            seconds[name].append(cpu)
+    is_over = False
+    for name, _, goal in rows[1:]:
+        ratio = median(seconds[name]) / median(seconds["reference"])
+        print(f"{name:13} CPU {ratio:.2f}")
+        is_over |= ratio > goal
+    return is_over and binary != reference
+
+
 def main(home: str) -> int:
     server = ThreadingHTTPServer(("127.0.0.1", 0), Server)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     binary, reference = sys.argv[1], sys.argv[-1]
-    entry = [f"http://127.0.0.1:{server.server_port}/mcp", "--no-cache", "--no-stream"]
+    origin = f"http://127.0.0.1:{server.server_port}"
+    entry = [f"{origin}/mcp", *QUIET]
     lock_file = f"--lock-file={home}/tools.lock.json"
     for lock in ["--lock-tools", lock_file]:
         review = [binary, "review", *entry, lock, "--yes"]
@@ -110,6 +157,7 @@ def main(home: str) -> int:
         peak_mib = peak / 2**20
         print(f"{name:13} CPU {cpu_ratio:.1f}  memory {memory_ratio:.1f}  peak {peak_mib:.0f} MiB")
         is_over |= cpu_ratio > 3 or memory_ratio > 5
+    is_over |= compare_lists(binary, reference, origin)
     return int(is_over)
 
 
