@@ -2,7 +2,7 @@
 
 use super::calls::{Call, Phase};
 use super::terms::{Dialect, Era, Ticket};
-use super::tools::{Needs, ToolList, edits, mend, portable};
+use super::tools::{Findings, ToolList, edits, mend, portable};
 use super::translate::headers;
 use super::{Bridge, guards, pages, tasks};
 use crate::rpc::{Message, Method, Node};
@@ -66,14 +66,23 @@ impl Bridge {
         if config.policy.has_guards() {
             reply = guards::with_single("tools", reply);
         }
-        let inspect = |tool: Node<'_>| Needs {
-            mending: is_for_host && !mend::is_valid(tool, call.era()),
-            rewriting: config.portable_tools && portable::needs_rewriting(tool),
+        let list_bytes = reply.bytes();
+        let inspect = |tool: Node<'_>| Findings {
+            needs_mending: is_for_host && !mend::is_valid(tool, call.era()),
+            rewritten: if config.portable_tools {
+                portable::rewritten(tool, list_bytes)
+            } else {
+                None
+            },
         };
         ToolList::edit(reply, inspect, |list| {
             let mut warnings = Vec::new();
             if config.policy.has_guards() {
                 self.guards.filter(list, cx);
+            }
+            // This comes before mending, which changes what a reference to a schema's root means.
+            if config.portable_tools {
+                portable::rewrite_all(list);
             }
             if is_modern && list.mentions(headers::ANNOTATION) {
                 warnings.extend(edits::drop_invalid_header_tools(list));
@@ -86,10 +95,6 @@ impl Bridge {
             }
             if is_for_host && !cx.host.has_legacy_tasks() && list.mentions("taskSupport") {
                 tasks::hide_support(list);
-            }
-            // This comes before mending, which changes what a reference to a schema's root means.
-            if config.portable_tools {
-                portable::rewrite_all(list);
             }
             warnings.extend(edits::drop_nameless(list));
             warnings.extend(edits::mend_all(list, call.era()));

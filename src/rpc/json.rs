@@ -186,7 +186,8 @@ impl<'a> Json<'a> {
     }
 
     fn splice(self, edits: impl IntoIterator<Item = (Range<usize>, impl fmt::Display)>) -> JsonBuf {
-        let mut text = String::with_capacity(self.0.len());
+        // With this much to spare, most edits need no second allocation.
+        let mut text = String::with_capacity(self.0.len() + 128);
         let mut copied = 0;
         for (span, replacement) in edits {
             text.push_str(&self.0[copied..span.start]);

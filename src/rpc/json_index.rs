@@ -139,6 +139,7 @@ impl<'a> Node<'a> {
         self.index.json_of(self)
     }
 
+    #[inline(always)]
     pub fn text(self) -> &'a str {
         self.json().text()
     }
@@ -177,10 +178,12 @@ impl<'a> Node<'a> {
         self.first_byte() == b'{'
     }
 
+    #[inline(always)]
     pub fn is_array(self) -> bool {
         self.first_byte() == b'['
     }
 
+    #[inline(always)]
     pub fn is_string(self) -> bool {
         self.first_byte() == b'"'
     }
@@ -191,6 +194,7 @@ impl<'a> Node<'a> {
     }
 
     /// The keys and values of an object; nothing for any other value.
+    #[inline(always)]
     pub fn members(self) -> impl Iterator<Item = (Self, Self)> {
         Members(self.children(self.is_object()))
     }

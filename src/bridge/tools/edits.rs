@@ -35,7 +35,7 @@ pub fn drop_nameless(list: &mut ToolList<'_>) -> Option<LogEntry> {
 pub fn mend_all(list: &mut ToolList<'_>, era: Era) -> Vec<LogEntry> {
     let mut warnings = Vec::new();
     list.retain(|tool| {
-        if !tool.needs.mending {
+        if !tool.findings.needs_mending {
             return true;
         }
         match mend(tool.definition(), era) {

@@ -28,14 +28,15 @@ pub struct Tool<'a> {
     name: Cow<'a, str>,
     sent: Json<'a>,
     edited: Option<JsonBuf>,
-    needs: Needs,
+    findings: Findings,
 }
 
-/// Which of the costly edits a tool needs. Most need none, and are read only once.
-#[derive(Clone, Copy, Default)]
-pub struct Needs {
-    pub mending: bool,
-    pub rewriting: bool,
+/// What is found out about a tool as the list is read. Most tools are not read again.
+#[derive(Default)]
+pub struct Findings {
+    pub needs_mending: bool,
+    /// The tool as it was sent, with its schemas rewritten, if they need that.
+    pub rewritten: Option<JsonBuf>,
 }
 
 impl<'a> ToolList<'a> {
@@ -43,7 +44,7 @@ impl<'a> ToolList<'a> {
     /// `inspect` sees each tool as the list is read.
     pub fn edit(
         reply: Message,
-        inspect: impl Fn(Node<'_>) -> Needs,
+        inspect: impl Fn(Node<'_>) -> Findings,
         edit: impl FnOnce(&mut ToolList<'_>),
     ) -> Message {
         let Some(mut list) = ToolList::read(&reply, inspect) else {
@@ -59,7 +60,7 @@ impl<'a> ToolList<'a> {
         reply.edited(|_| json)
     }
 
-    fn read(reply: &'a Message, inspect: impl Fn(Node<'_>) -> Needs) -> Option<Self> {
+    fn read(reply: &'a Message, inspect: impl Fn(Node<'_>) -> Findings) -> Option<Self> {
         let sent = reply.at(&["result", "tools"])?;
         let mut tools = Vec::new();
         Index::for_each_item(sent, |tool, root| {
@@ -67,7 +68,7 @@ impl<'a> ToolList<'a> {
                 name: tool.string_at(&["name"]).unwrap_or_default(),
                 sent: tool,
                 edited: None,
-                needs: root.map(&inspect).unwrap_or_default(),
+                findings: root.map(&inspect).unwrap_or_default(),
             });
         });
         Some(Self {
@@ -164,7 +165,7 @@ mod tests {
         let reply = Message::scan(JsonBuf::parse(text.into()).unwrap()).unwrap();
         let edited = ToolList::edit(
             reply,
-            |_| Needs::default(),
+            |_| Findings::default(),
             |list| {
                 list.retain(|_| true);
                 list.edit_each(|_| None);

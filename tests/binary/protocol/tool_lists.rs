@@ -369,6 +369,21 @@ fn one_required_name_without_its_list_stays_required() {
 }
 
 #[test]
+fn schema_is_rewritten_without_its_fixed_argument() {
+    let properties = json!({"project": {}, "tags": {"type": "array"}});
+    let schema = json!({"type": "object", "properties": properties});
+    let server = offering(json!([{"name": "a", "inputSchema": schema}]));
+    let listed = list(&mut Host::ready(
+        &server,
+        &[PORTABLE, "--fix-argument=a:project=x"],
+    ));
+    assert_eq!(
+        listed.result()["tools"][0]["inputSchema"]["properties"],
+        json!({"tags": {"type": "array", "items": {}}})
+    );
+}
+
+#[test]
 fn alternatives_at_the_root_become_one_object() {
     let alternative = |kind: &str, key: &str| {
         let properties =

@@ -47,7 +47,7 @@ pub fn rewrite(root: Node<'_>, growth: usize, found: &mut BTreeSet<Obstacle>) ->
     Some(JsonBuf::written(writer.out))
 }
 
-pub fn has_obstacles(root: Node<'_>, found: &mut BTreeSet<Obstacle>) -> bool {
+fn has_obstacles(root: Node<'_>, found: &mut BTreeSet<Obstacle>) -> bool {
     let mut has_any = false;
     schema::visit(root, |schema, keyword, value| {
         let obstacle = match keyword.as_bytes() {

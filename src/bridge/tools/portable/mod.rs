@@ -19,13 +19,26 @@ use crate::rpc::{Index, Json, JsonBuf, Node};
 const MAX_GROWTH: usize = 64 << 10;
 const MAX_LIST_GROWTH: usize = 16 << 20;
 
-/// Rewrites each tool's schemas and texts. `names.rs` renames.
+/// A tool with its schemas rewritten, or `None` if they need no change.
+pub fn rewritten(tool: Node<'_>, list_bytes: usize) -> Option<JsonBuf> {
+    // Each tool has its share of what the list may grow by.
+    let shares = list_bytes.div_ceil(tool.text().len().max(1));
+    let growth = MAX_GROWTH.min(MAX_LIST_GROWTH / shares.max(1));
+    rewrite(tool, growth, &mut BTreeSet::new())
+}
+
+/// Gives each tool the schemas that [`rewritten`] has made, and whole characters. `names.rs` renames.
 pub fn rewrite_all(list: &mut ToolList<'_>) {
-    let growth = MAX_GROWTH.min(MAX_LIST_GROWTH / list.tools().len().max(1));
-    let mut found = BTreeSet::new();
+    let list_bytes = list.sent.text().len();
     for tool in &mut list.tools {
-        if tool.needs.rewriting {
-            tool.edit(|definition| rewrite(definition, growth, &mut found));
+        let Some(prepared) = tool.findings.rewritten.take() else {
+            continue;
+        };
+        if tool.edited.is_none() {
+            tool.edited = Some(prepared);
+        } else {
+            // A guard has changed the tool since it was read.
+            tool.edit(|changed| rewritten(Index::of(changed)?.root(), list_bytes));
         }
     }
     if list.mentions("\\ud") || list.mentions("\\uD") {
@@ -33,18 +46,12 @@ pub fn rewrite_all(list: &mut ToolList<'_>) {
     }
 }
 
-/// Whether a schema of this tool has to be rewritten.
-pub fn needs_rewriting(tool: Node<'_>) -> bool {
-    let has_obstacles =
-        |input| needs_merging(input) || inline::has_obstacles(input, &mut BTreeSet::new());
-    tool.get("inputSchema").is_some_and(has_obstacles)
-        || tool.get("outputSchema").is_some_and(is_refused)
-}
-
 /// What `--portable-tools` would change in this tool.
 pub fn obstacles(tool: Json<'_>) -> BTreeSet<Obstacle> {
     let mut found = BTreeSet::new();
-    rewrite(tool, MAX_GROWTH, &mut found);
+    if let Some(index) = Index::of(tool) {
+        rewrite(index.root(), MAX_GROWTH, &mut found);
+    }
     if with_whole_characters(tool).is_some() {
         found.insert(Obstacle::Unreadable);
     }
@@ -54,17 +61,16 @@ pub fn obstacles(tool: Json<'_>) -> BTreeSet<Obstacle> {
     found
 }
 
-fn rewrite(tool: Json<'_>, growth: usize, found: &mut BTreeSet<Obstacle>) -> Option<JsonBuf> {
-    let index = Index::of(tool)?;
+fn rewrite(tool: Node<'_>, growth: usize, found: &mut BTreeSet<Obstacle>) -> Option<JsonBuf> {
     let mut edited = None;
-    if let Some(input) = index.root().get("inputSchema")
+    if let Some(input) = tool.get("inputSchema")
         && let Some(rewritten) = rewrite_input_schema(input, growth, found)
     {
-        edited = Some(tool.replacing([(input.json(), rewritten)]));
+        edited = Some(tool.json().replacing([(input.json(), rewritten)]));
     }
-    if index.root().get("outputSchema").is_some_and(is_refused) {
+    if tool.get("outputSchema").is_some_and(is_refused) {
         found.insert(Obstacle::OutputSchema);
-        let so_far = edited.as_ref().map_or(tool, JsonBuf::view);
+        let so_far = edited.as_ref().map_or(tool.json(), JsonBuf::view);
         edited = so_far.without(&["outputSchema"]);
     }
     edited
