@@ -52,7 +52,9 @@ impl Add {
         edit.check_hosts(&hosts)?;
         let install = Install::of_server(&self.name, editor.flags(), self.force, edit);
         // A host that cannot take the entry stops us before the person has logged in for nothing.
-        install.plan(&hosts)?.check_writable()?;
+        let plan = install.plan(&hosts)?;
+        plan.check_no_namesake()?;
+        plan.check_writable()?;
         let mut report = None;
         if !self.no_check && !self.edit.dry_run {
             let command_line = editor

@@ -6,21 +6,24 @@ use clap::Args;
 use serde_json::json;
 
 use super::exit::Exit;
+use super::servers::{self, Place};
 use super::terminal::eprint;
 use super::{first_word, review};
-use crate::config::ServerFlags;
 use crate::config::names::{RUN, SUBCOMMANDS};
+use crate::config::{Flag, ServerFlags};
+use crate::hosts::HostEntry;
 use crate::redact::Url;
 use crate::rpc::{Failure, Level, LogEntry, Stage};
 use crate::store::history::{HistoryFile, Origin};
 use crate::store::selector;
 use crate::supervisor;
+use crate::sys::Executable;
 use crate::user::environment::Environment;
 use crate::user::problem::{Problem, quote_if_harmless};
 
 #[derive(Args)]
 pub struct Bridge {
-    /// The server's MCP endpoint, where ${VAR} is expanded, or its name in the config file
+    /// The server's MCP endpoint, where ${VAR} is expanded, or a name that `status` shows
     #[arg(value_name = "URL|NAME")]
     words: Vec<String>,
     #[command(flatten)]
@@ -35,7 +38,12 @@ impl Bridge {
     }
 
     /// `arguments` are those that it was parsed from.
-    pub fn run(self, arguments: &[String]) -> Exit {
+    pub fn run(mut self, arguments: &[String]) -> Exit {
+        if let [word] = self.words.as_slice()
+            && let (Place::Config, name) = servers::split_name(word)
+        {
+            self.words = vec![name.into()];
+        }
         let is_run_by_hand = io::stdin().is_terminal();
         let command_line = self.flags.command_line(&self.words);
         let may_be_in_file = command_line.is_err() || self.flags.asks_for_config_file(&self.words);
@@ -43,7 +51,12 @@ impl Bridge {
         let (settings, command_line) = match resolved {
             Ok(resolved) => resolved,
             Err(problem) => {
-                let problem = first_word::check_known(arguments).err().unwrap_or(problem);
+                // The hosts' files are read only now, so that a usual start does not pay for that.
+                let problem = match self.entry_of_that_name() {
+                    Ok(Some(entry)) => return self.run_as(&entry),
+                    Ok(None) => first_word::check_known(arguments).err().unwrap_or(problem),
+                    Err(ambiguous) => ambiguous,
+                };
                 if !is_run_by_hand && may_be_in_file {
                     return self.reply_to_every_request_with(problem);
                 }
@@ -62,6 +75,28 @@ impl Bridge {
             review::carry_over(&command_line, &settings);
         }
         Ok(supervisor::run(settings)?)
+    }
+
+    fn entry_of_that_name(&self) -> Result<Option<HostEntry>, Problem> {
+        match self.words.as_slice() {
+            [word] => servers::only_in_hosts(word, &self.flags),
+            _ => Ok(None),
+        }
+    }
+
+    /// Starts this program anew as the entry would, since helpers need the entry's variables too.
+    fn run_as(&self, entry: &HostEntry) -> Exit {
+        let (words, own) = entry.server_flags()?;
+        let flags = servers::in_this_terminal(entry, own, &self.flags)?;
+        servers::enter_folder(entry)?;
+        // An entry may only name a server of the config file, so that no two can start each other.
+        flags.settings(&words)?;
+        let mut executable = Executable::current()?;
+        let mut command = executable.command()?;
+        flags.environment().pass_to(&mut command);
+        command.arg(RUN).args(words);
+        command.args(flags.given().iter().map(Flag::to_argument));
+        Ok(Executable::hand_over_to(&mut command)?)
     }
 
     /// Runs a session that answers each request with `problem`, and only then exits with it.

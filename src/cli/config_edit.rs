@@ -9,7 +9,7 @@ use super::edit::EditFlags;
 use super::exit::Error;
 use super::terminal::{self, ACCENT, BAD, BOLD, GOOD, escape_controls, paint, warn};
 use crate::config::{ConfigEditor, Flag, ServerFlags};
-use crate::hosts::{Host, HostEntry, HostFile, is_same_file, portable};
+use crate::hosts::portable;
 use crate::user::environment::Environment;
 
 #[derive(Args)]
@@ -62,41 +62,6 @@ impl ConfigEditFlags {
         });
         of_hosts
     }
-}
-
-/// Reads the files that hold `entries`, and makes `change` to each of those entries, in memory.
-pub fn change_entries(
-    entries: &[HostEntry],
-    environment: &Environment,
-    change: impl Fn(&mut HostFile, &HostEntry),
-) -> Result<Vec<HostFile>, Error> {
-    let mut files: Vec<HostFile> = Vec::new();
-    for host in hosts_of(entries) {
-        for mut file in HostFile::read_all(host, None, environment)? {
-            for own in file.entries() {
-                if entries.iter().any(|entry| {
-                    entry.host == host && entry.place == own.place && entry.value == own.value
-                }) {
-                    change(&mut file, &own);
-                }
-            }
-            if file.is_changed()
-                && !files
-                    .iter()
-                    .any(|known| is_same_file(&known.path, &file.path))
-            {
-                file.check_writable()?;
-                files.push(file);
-            }
-        }
-    }
-    Ok(files)
-}
-
-pub fn hosts_of(entries: &[HostEntry]) -> Vec<Host> {
-    Host::all()
-        .filter(|host| entries.iter().any(|entry| entry.host == *host))
-        .collect()
 }
 
 /// The given flags, with the paths and programs that they mean in this terminal.

@@ -9,7 +9,7 @@ use clap::Args;
 use super::exit::Error;
 use super::terminal::{self, ACCENT, BAD, BOLD, DIM, GOOD, escape_controls, paint, warn};
 use crate::hosts::preview::{self, PreviewLine};
-use crate::hosts::{Binary, Host, HostEntry, HostFile, Migrations, PrivateFiles};
+use crate::hosts::{Binary, Host, HostEntry, HostFile, Migrations, PrivateFiles, is_same_file};
 use crate::user::environment::Environment;
 use crate::user::problem::Problem;
 use crate::user::project;
@@ -83,6 +83,35 @@ pub fn command(arguments: &str, named_file: Option<&Path>, environment: &Environ
     }
 }
 
+/// Reads the files that hold `entries`, and makes `change` to each of those entries, in memory.
+pub fn change_entries(
+    entries: &[HostEntry],
+    environment: &Environment,
+    mut change: impl FnMut(&mut HostFile, &HostEntry) -> Result<(), Error>,
+) -> Result<Vec<HostFile>, Error> {
+    let mut files: Vec<HostFile> = Vec::new();
+    for host in Host::all().filter(|host| entries.iter().any(|entry| entry.host == *host)) {
+        for mut file in HostFile::read_all(host, None, environment)? {
+            // Two hosts' files may be links to one.
+            if files
+                .iter()
+                .any(|known| is_same_file(&known.path, &file.path))
+            {
+                continue;
+            }
+            let mut own: Vec<_> = entries.iter().filter(|entry| entry.host == host).collect();
+            own.retain(|entry| file.entry_at(&entry.place).value == entry.value);
+            for entry in &own {
+                change(&mut file, entry)?;
+            }
+            if !own.is_empty() {
+                files.push(file);
+            }
+        }
+    }
+    Ok(files)
+}
+
 /// Shows the changes to the files. Fails first if any of them could not be saved.
 pub fn propose(files: &[HostFile]) -> Result<(), Error> {
     let changed = || files.iter().filter(|file| file.is_changed());
@@ -130,6 +159,11 @@ pub fn finish(files: &[HostFile], flags: &EditFlags) -> Result<(), Error> {
                 forget_migrations(file)?;
             }
             saved.push(file);
+        }
+        if !flags.dry_run {
+            for private in &file.private_files {
+                private.remove_discarded();
+            }
         }
     }
     if !saved.is_empty() {
@@ -258,7 +292,7 @@ pub fn not_ours(file: &HostFile, entry: &HostEntry, next: &str) -> Error {
 
 /// Says that an entry which Claude Code keeps for one project `does` something, and how it can go.
 pub fn describe_local(entry: &HostEntry, does: &str) -> String {
-    let project = entry.place.get(1).map_or("", String::as_str);
+    let project = entry.project().unwrap_or_default();
     format!(
         "the local entry {} for {project} {does}; to remove it, run `claude mcp remove -s local {}` \
          in that folder",

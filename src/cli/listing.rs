@@ -12,10 +12,6 @@ use crate::rpc::{Json, JsonBuf, code, excerpt};
 
 const MAX_PAGES: usize = 1000;
 
-pub fn tools(session: &mut Session<'_>) -> Result<Vec<Value>, RequestError> {
-    Ok(named_tools(session)?.iter().map(to_value).collect())
-}
-
 /// The exact text of each tool. A server that declares no tools may refuse to list them.
 pub fn tools_as_sent(
     session: &mut Session<'_>,

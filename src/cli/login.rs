@@ -257,9 +257,7 @@ fn describe_logout(logout: &oauth::Logout, server: &str) -> String {
 
 /// The key of each known server's login, with the name that means that server.
 fn users_of_logins(environment: &Environment) -> Result<Vec<(String, String)>, Problem> {
-    let flags = ServerFlags::parse(&[])?
-        .1
-        .in_environment(environment.clone());
+    let flags = ServerFlags::of(&[], environment)?;
     let mut known = servers::configured(&flags.server_names().unwrap_or_default(), &flags);
     known.extend(servers::installed(servers::our_entries(environment, drop)));
     let mut users = Vec::new();

@@ -1,15 +1,16 @@
 //! `mcp-ferry uninstall --purge`: removes all that mcp-ferry has put on this machine.
 //!
-//! The config file stays, since its user has written it.
+//! The config file stays, since its user has written it. It only stops naming our private files.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::config_edit::ConfigEditFlags;
 use super::edit::{self, EditFlags};
 use super::exit::{Error, Exit};
 use super::login;
 use super::terminal::{self, escape_controls, warn};
-use crate::config::ServerFlags;
+use crate::config::{ConfigEditor, ServerFlags};
 use crate::hosts::{Host, HostFile, Migrations, is_same_file};
 use crate::oauth;
 use crate::user::environment::{Environment, Folder};
@@ -27,6 +28,7 @@ const FOLDERS: [(Folder, &str); 3] = [
 pub fn run(flags: &EditFlags, is_confirmed: bool) -> Exit {
     let environment = &flags.environment;
     let files = without_our_entries(environment)?;
+    let server_flags = ServerFlags::of(&[], environment)?;
     let mut listed = Vec::new();
     for login in oauth::stored_logins(environment, drop)? {
         listed.push(format!("the login to {}", login.server));
@@ -49,17 +51,21 @@ pub fn run(flags: &EditFlags, is_confirmed: bool) -> Exit {
             "the entries that were migrated go too; to have those back, run `mcp-ferry migrate --undo` first",
         );
     }
+    if !flags.dry_run && !is_confirmed {
+        confirm()?;
+    }
+    if let Err(Error::Failed(problem) | Error::Usage(problem)) = drop_secrets(&server_flags, flags)
+    {
+        warn(format!(
+            "the config file may go on naming secrets that are removed: {}",
+            problem.cause
+        ));
+    }
     if flags.dry_run {
         return Ok(0);
     }
-    if !is_confirmed {
-        confirm()?;
-    }
     edit::finish(&files, flags)?;
     // A login that cannot be revoked is still deleted, with its folder.
-    let server_flags = ServerFlags::parse(&[])?
-        .1
-        .in_environment(environment.clone());
     if let Err(Error::Failed(problem) | Error::Usage(problem)) =
         login::log_out_of_all(&server_flags)
     {
@@ -84,6 +90,16 @@ pub fn run(flags: &EditFlags, is_confirmed: bool) -> Exit {
         }
     }
     Ok(exit_code)
+}
+
+/// A server whose private file is gone could not start, and could not be changed with `set`.
+fn drop_secrets(server_flags: &ServerFlags, flags: &EditFlags) -> Result<(), Error> {
+    let mut editor = ConfigEditor::open(server_flags)?;
+    editor.drop_secrets()?;
+    if editor.differences().is_empty() {
+        return Ok(());
+    }
+    ConfigEditFlags::like(flags).finish(&editor)
 }
 
 fn confirm() -> Result<(), Error> {

@@ -3,7 +3,7 @@
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::config_edit::{self, ConfigEditFlags};
+use super::config_edit::ConfigEditFlags;
 use super::exit::{Error, Exit};
 use super::terminal::{self, warn};
 use super::{edit, outcome, servers};
@@ -31,10 +31,7 @@ impl Remove {
     }
 
     fn remove(&self, environment: &Environment) -> Result<Value, Error> {
-        let config = Vec::from_iter(self.config.iter().map(|path| format!("--config={path}")));
-        let flags = ServerFlags::parse(&config)?
-            .1
-            .in_environment(environment.clone());
+        let flags = ServerFlags::of_config(self.config.as_deref(), environment)?;
         let server = servers::find(&self.name, &flags)?;
         let mut editor = ConfigEditor::open(&flags)?;
         if server.is_table {
@@ -51,8 +48,9 @@ impl Remove {
             }
             warn(cause);
         }
-        let files = config_edit::change_entries(&server.entries, environment, |file, entry| {
+        let files = edit::change_entries(&server.entries, environment, |file, entry| {
             file.remove(&entry.place);
+            Ok(())
         })?;
         // The entries go first, so that none is left without its server if this is interrupted.
         edit::propose(&files)?;

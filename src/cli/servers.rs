@@ -35,6 +35,14 @@ pub struct Server {
     pub command_line: Result<CommandLine, Problem>,
 }
 
+/// Where a word says that its server is.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Anywhere,
+    Config,
+    Host(Host),
+}
+
 /// What two servers must share to count as one.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sameness {
@@ -54,9 +62,9 @@ impl Server {
 
     /// The word that means this server and no other.
     pub fn full_name(&self) -> String {
-        match self.entries.first() {
-            Some(entry) if !self.is_table => format!("{}:{}", entry.host, entry.name()),
-            _ => format!("{CONFIG}:{}", self.name),
+        match self.entry() {
+            Some(entry) => format!("{}:{}", entry.host, entry.name()),
+            None => format!("{CONFIG}:{}", self.name),
         }
     }
 
@@ -92,27 +100,35 @@ impl Server {
     }
 
     /// Its command line for a command in this terminal, with the command's `flags` laid over it.
-    ///
-    /// The terminal's variables stay, since a browser or a credential command needs them. But the
-    /// entry's own win, and it alone says where its logins are.
     pub fn command_line_with(&self, flags: &ServerFlags) -> Result<CommandLine, Problem> {
-        let entry = match self.entries.first() {
-            Some(entry) if !self.is_table => entry,
-            _ => return flags.command_line(slice::from_ref(&self.name)),
+        let Some(entry) = self.entry() else {
+            return flags.command_line(slice::from_ref(&self.name));
         };
-        entry.check_starts_bridge()?;
-        // An entry uses the project's config file only if it says so itself.
-        let mut environment = flags.environment().clone().with_project(None);
-        for name in FOLDER_VARIABLES.into_iter().chain(LOGIN_VARIABLES) {
-            environment = environment.without_variable(name);
-        }
-        let mut given = Vec::new();
-        for flag in flags.given().iter().filter(|flag| !flag.locates_config()) {
-            given.push(flag.map_path(from_this_folder));
-        }
         let (words, own) = entry.server_flags()?;
-        let own = own.in_environment(environment.with_variables(entry.variables()));
-        own.beneath(given)?.command_line(&words)
+        in_this_terminal(entry, own, flags)?.command_line(&words)
+    }
+
+    /// The entry that speaks for it. `None` for the config file's server.
+    pub fn entry(&self) -> Option<&HostEntry> {
+        if self.is_table {
+            return None;
+        }
+        self.entries.first()
+    }
+
+    /// Where its name comes from.
+    fn origin(&self) -> String {
+        match self.entry() {
+            None => format!("{} in the config file", self.name),
+            Some(entry) if self.config.is_some() && entry.name() != self.name => {
+                format!(
+                    "the entry {}, which runs the server {}",
+                    entry.label(),
+                    self.name
+                )
+            }
+            Some(entry) => format!("the entry {}", entry.label()),
+        }
     }
 
     fn describe(&self) -> String {
@@ -129,6 +145,43 @@ impl Server {
         }
         format!("{} ({})", shell_quote(&self.full_name()), facts.join(", "))
     }
+}
+
+/// An entry's `own` flags for a command in this terminal, with the command's `flags` laid over them.
+///
+/// The terminal's variables stay, since a browser or a credential command needs them. But the
+/// entry's own win, and it alone says where its logins are.
+pub fn in_this_terminal(
+    entry: &HostEntry,
+    own: ServerFlags,
+    flags: &ServerFlags,
+) -> Result<ServerFlags, Problem> {
+    entry.check_starts_bridge()?;
+    // An entry uses the project's config file only if it says so itself.
+    let mut environment = flags.environment().clone().with_project(None);
+    for name in FOLDER_VARIABLES.into_iter().chain(LOGIN_VARIABLES) {
+        environment = environment.without_variable(name);
+    }
+    let mut given = Vec::new();
+    for flag in flags.given().iter().filter(|flag| !flag.locates_config()) {
+        given.push(flag.map_path(from_this_folder));
+    }
+    own.in_environment(environment.with_variables(entry.variables()))
+        .beneath(given)
+}
+
+/// Moves this process to the entry's folder, if it has one.
+pub fn enter_folder(entry: &HostEntry) -> Result<(), Problem> {
+    let Some(folder) = entry.folder() else {
+        return Ok(());
+    };
+    env::set_current_dir(&folder).map_err(|error| {
+        let cause = format!(
+            "the entry's folder {} cannot be used: {error}",
+            folder.display()
+        );
+        Problem::new(cause, "create it, or change the entry's \"cwd\"")
+    })
 }
 
 /// Every entry that runs mcp-ferry. `report` is told why a host's file cannot be read.
@@ -168,8 +221,7 @@ pub fn in_project(environment: &Environment) -> Vec<ProjectServer> {
             file: file.to_string_lossy().into(),
         });
     };
-    if let Ok((_, flags)) = ServerFlags::parse(&[]) {
-        let flags = flags.in_environment(environment.clone());
+    if let Ok(flags) = ServerFlags::of(&[], &environment) {
         let path = flags.config_path().unwrap_or_default();
         for name in flags.server_names().unwrap_or_default() {
             add(&name, &path);
@@ -268,9 +320,7 @@ pub fn command_line(
     sameness: Sameness,
 ) -> Result<CommandLine, Problem> {
     let as_given = || flags.command_line(&[word.into()]);
-    let is_url = word.contains("://") || word.starts_with("${") || Record::is_named_by(word);
-    let names_file = flags.given().iter().any(|flag| flag.name == "config");
-    if is_url || (names_file && flags.has_server(word)) {
+    if is_address(word) || (names_config_file(flags) && flags.has_server(word)) {
         return as_given();
     }
     let mut meanings = meanings(word, flags)?;
@@ -292,18 +342,8 @@ pub fn command_line(
         return checked.map_err(|problem| with_suggestion(problem, word, flags));
     };
     let command_line = server.command_line_with(flags)?;
-    if !server.is_table
-        && let Some(folder) = server.entries.first().and_then(HostEntry::folder)
-        && let Err(error) = env::set_current_dir(&folder)
-    {
-        let cause = format!(
-            "the entry's folder {} cannot be used: {error}",
-            folder.display()
-        );
-        return Err(Problem::new(
-            cause,
-            "create it, or change the entry's \"cwd\"",
-        ));
+    if let Some(entry) = server.entry() {
+        enter_folder(entry)?;
     }
     Ok(command_line)
 }
@@ -322,18 +362,51 @@ pub fn find(word: &str, flags: &ServerFlags) -> Result<Server, Problem> {
     Err(with_suggestion(problem, word, flags))
 }
 
-/// Whether `word` is `HOST:NAME` for this entry, or `config:NAME` if there is no host.
-pub fn is_full_name(word: &str, host: Option<&str>, name: &str) -> bool {
-    word.split_once(':') == Some((host.unwrap_or(CONFIG), name))
+/// The entry that `word` means, if it is no name of the config file's.
+///
+/// An entry that runs a server which has gone from that file must not get a namesake in its place.
+pub fn only_in_hosts(word: &str, flags: &ServerFlags) -> Result<Option<HostEntry>, Problem> {
+    if is_address(word) || names_config_file(flags) {
+        return Ok(None);
+    }
+    let meanings = meanings(word, flags)?;
+    let has_gone =
+        |one: &Server| one.config.is_some() && one.name == word && one.command_line.is_err();
+    if meanings.iter().any(|one| one.is_table || has_gone(one)) {
+        return Ok(None);
+    }
+    let server = choose(meanings, Sameness::Calls)?;
+    Ok(server.and_then(|server| server.entry().cloned()))
+}
+
+/// Takes `config:` or `HOST:` off a name.
+pub fn split_name(word: &str) -> (Place, &str) {
+    match word.split_once(':') {
+        Some((CONFIG, name)) => (Place::Config, name),
+        Some((host, name)) => match Host::named(host) {
+            Some(host) => (Place::Host(host), name),
+            None => (Place::Anywhere, word),
+        },
+        None => (Place::Anywhere, word),
+    }
+}
+
+/// Whether `word` is a URL, or the record of a launch, and so no name.
+fn is_address(word: &str) -> bool {
+    word.contains("://") || word.starts_with("${") || Record::is_named_by(word)
+}
+
+fn names_config_file(flags: &ServerFlags) -> bool {
+    flags.given().iter().any(|flag| flag.name == "config")
 }
 
 /// All that `word` may mean. The config file's server comes first.
 fn meanings(word: &str, flags: &ServerFlags) -> Result<Vec<Server>, Problem> {
-    let (place, name) = match word.split_once(':') {
-        Some((place, name)) if place == CONFIG || Host::named(place).is_some() => (place, name),
-        _ => ("", word),
+    let (place, name) = split_name(word);
+    let host = match place {
+        Place::Host(host) => Some(host),
+        _ => None,
     };
-    let host = Host::named(place);
     let flags = flags.config_only()?;
     let mut servers = Vec::new();
     if host.is_none() && is_name(name) && flags.has_server(name) {
@@ -343,11 +416,14 @@ fn meanings(word: &str, flags: &ServerFlags) -> Result<Vec<Server>, Problem> {
     entries.retain(|entry| host.is_none_or(|host| host == entry.host));
     entries.retain(|entry| entry.name() == name || entry.args().iter().any(|word| word == name));
     if host.is_some() {
+        if entries.iter().any(|entry| entry.name() == name) {
+            entries.retain(|entry| entry.name() == name);
+        }
         keep_those_in_force_here(&mut entries);
     }
     for server in installed(entries) {
         let is_meant = match place {
-            CONFIG => servers.first().is_some_and(|table| server.runs(table)),
+            Place::Config => servers.first().is_some_and(|table| server.runs(table)),
             _ => server.name == name || server.entries.iter().any(|entry| entry.name() == name),
         };
         if is_meant {
@@ -361,11 +437,9 @@ fn meanings(word: &str, flags: &ServerFlags) -> Result<Vec<Server>, Problem> {
 fn keep_those_in_force_here(entries: &mut Vec<HostEntry>) {
     let here = env::current_dir().unwrap_or_default();
     let is_for_here = |entry: &HostEntry| {
-        entry.is_for_project()
-            && entry
-                .place
-                .get(1)
-                .is_some_and(|project| here.starts_with(project))
+        entry
+            .project()
+            .is_some_and(|folder| here.starts_with(folder))
     };
     if entries.iter().any(is_for_here) {
         entries.retain(is_for_here);
@@ -391,8 +465,13 @@ fn choose(meanings: Vec<Server>, sameness: Sameness) -> Result<Option<Server>, P
         return Ok(distinct.pop());
     }
     let described: Vec<_> = distinct.iter().map(Server::describe).collect();
+    let origins: Vec<_> = distinct.iter().map(Server::origin).collect();
     Err(Problem::new(
-        format!("that name means {} servers", distinct.len()),
+        format!(
+            "that name means {} servers: {}",
+            distinct.len(),
+            origins.join(", and ")
+        ),
         format!("write {}", described.join(" or ")),
     ))
 }

@@ -1,18 +1,19 @@
 //! `mcp-ferry set`: changes a server where it is written, in the config file or in the hosts' entries.
 
+use std::collections::BTreeSet;
+
 use clap::Args;
 use serde_json::{Value, json};
 
 use super::config_edit::{self, ConfigEditFlags};
 use super::exit::{Error, Exit};
-use super::install::Install;
+use super::install::{self, Install};
+use super::outcome;
 use super::servers::{self, Server};
 use super::terminal::{self, warn};
-use super::{edit, outcome};
-use crate::config::{
-    CommandLine, ConfigEditor, Content, Flag, Kind, ServerFlags, flag_list, variables,
-};
+use crate::config::{CommandLine, ConfigEditor, Flag, ServerFlags, flag_list, variables};
 use crate::hosts::HostEntry;
+use crate::redact::Url;
 use crate::user::problem::{Problem, quote_if_harmless};
 use crate::user::text::shell_quote;
 
@@ -47,7 +48,7 @@ impl Set {
         let outcome = if server.is_table {
             self.set_in_config(&server, &given, &mut editor)?
         } else {
-            self.set_in_entries(&server, &given)?
+            self.set_in_entries(&server)?
         };
         Ok(self.edit.outcome(&server.name, &editor, outcome))
     }
@@ -59,13 +60,19 @@ impl Set {
         editor: &mut ConfigEditor,
     ) -> Result<Value, Error> {
         editor.set(&server.name, self.url.as_deref(), given, &self.unset)?;
-        refuse_moved_credential(server, given, editor)?;
+        let old = self.flags.without_defaults(&server.name).ok();
+        let new = editor.flags().without_defaults(&server.name)?;
+        if self.url.is_some() && !old.as_ref().is_some_and(|old| has_same_origin(old, &new)) {
+            refuse_moved_credentials(server, &new, given)?;
+        }
         for entry in &server.entries {
             warn_if_overridden(entry, server, given);
         }
         let entries = &server.entries;
-        let url_has_variable = self.url.as_ref().is_some_and(|url| url.contains("${"));
-        if entries.is_empty() || !(url_has_variable || given.iter().any(concerns_entries)) {
+        let changes_entries = self.url.as_ref().is_some_and(|url| url.contains("${"))
+            || given.iter().any(concerns_entries)
+            || old.is_some_and(|old| !install::unused_variables(&old, &new).is_empty());
+        if entries.is_empty() || !changes_entries {
             self.edit.finish(editor)?;
             if !entries.is_empty() && !self.edit.dry_run && !editor.differences().is_empty() {
                 terminal::print("A host takes that up when it next starts the server.")?;
@@ -74,99 +81,80 @@ impl Set {
         }
         let edit = self.edit.for_hosts(self.flags.environment());
         let install = Install::of_server(&server.name, editor.flags(), false, edit);
-        let plan = install.plan_for(&config_edit::hosts_of(entries), entries)?;
+        let plan = install.plan_for(entries, &[])?;
         plan.check_writable()?;
         self.edit.finish(editor)?;
         install.carry_out(plan)
     }
 
-    fn set_in_entries(&self, server: &Server, given: &[Flag]) -> Result<Value, Error> {
+    fn set_in_entries(&self, server: &Server) -> Result<Value, Error> {
         let environment = self.flags.environment();
-        let edit = self.edit.for_hosts(environment);
-        let hosts = config_edit::hosts_of(&server.entries);
         let name = server.entries.first().map_or("", HostEntry::name);
         if self.url.is_some() {
-            let hosts: Vec<_> = hosts.iter().map(|host| host.name()).collect();
-            let next = format!(
-                "run `mcp-ferry install {} {} URL`",
-                hosts.join(","),
-                shell_quote(name)
-            );
+            let hosts = BTreeSet::from_iter(server.entries.iter().map(|entry| entry.host.name()));
+            let hosts = Vec::from_iter(hosts).join(",");
+            let next = format!("run `mcp-ferry install {hosts} {} URL`", shell_quote(name));
             return Err(Problem::new("its URL is in the hosts' entries", next).into());
         }
-        if !given.is_empty() && !self.unset.is_empty() {
-            let cause = "a host's entry takes new flags and --unset only one at a time";
-            return Err(Problem::new(cause, "run this once for each").into());
-        }
-        if !given.is_empty() {
-            let install = Install::of_server(name, self.flags.clone(), false, edit);
-            return install.carry_out(install.plan_for(&hosts, &server.entries)?);
-        }
-        for key in &self.unset {
-            if server
-                .entries
-                .iter()
-                .all(|entry| without(entry.args(), key) == entry.args())
-            {
-                let key = quote_if_harmless(key.split('=').next().unwrap_or_default());
+        for what in &self.unset {
+            let has_it = |entry: &HostEntry| install::unset(&mut entry.args(), what, environment);
+            if !server.entries.iter().any(has_it) {
+                let key = quote_if_harmless(flag_list::split_unset(what).0);
                 let next = "name a flag that the entry has, without its --";
                 return Err(Problem::new(format!("the entry has no such flag{key}"), next).into());
             }
         }
-        let files = config_edit::change_entries(&server.entries, environment, |file, entry| {
-            let args = self
-                .unset
-                .iter()
-                .fold(entry.args(), |args, key| without(args, key));
-            file.merge(&entry.place, entry.running(entry.command(), &args));
-        })?;
-        edit::propose(&files)?;
-        edit::finish(&files, &edit)?;
-        Ok(json!({"files": outcome::of_files(&files)}))
+        let edit = self.edit.for_hosts(environment);
+        let install = Install::of_server(name, self.flags.clone(), false, edit);
+        install.carry_out(install.plan_for(&server.entries, &self.unset)?)
     }
 }
 
-/// A credential that was given for one origin goes to another only if it is given again.
-fn refuse_moved_credential(
+/// False if that cannot be told, as when a variable is unset.
+fn has_same_origin(old: &CommandLine, new: &CommandLine) -> bool {
+    let origin = |line: &CommandLine| {
+        let url = line
+            .environment
+            .expand(line.words.first()?, "the URL")
+            .ok()?;
+        Some(Url::parse(&url).ok()?.origin())
+    };
+    old.words == new.words || (origin(old).is_some() && origin(old) == origin(new))
+}
+
+/// A credential that was given for one origin goes to another only if it is given again. Those of
+/// `[defaults]` were given for every server, so they are not in `table`.
+fn refuse_moved_credentials(
     server: &Server,
+    table: &CommandLine,
     given: &[Flag],
-    editor: &ConfigEditor,
 ) -> Result<(), Problem> {
-    let Ok(old) = &server.command_line else {
-        return Ok(());
-    };
-    let new = editor
-        .flags()
-        .command_line(std::slice::from_ref(&server.name))?;
-    let origin = |line: &CommandLine| Some(line.settings().ok()?.bridge.server.origin());
-    if old.words == new.words || origin(old) == origin(&new) {
-        return Ok(());
+    const WHY: &str = "would go to another origin than it was given for";
+    let is_moved = |flag: &Flag| flag.declaration().is_credential() && !given.contains(flag);
+    let moved = table.flags.iter().filter(|flag| is_moved(flag));
+    let names = Vec::from_iter(BTreeSet::from_iter(moved.map(|flag| flag.name.as_str())));
+    if !names.is_empty() {
+        return Err(Problem::new(
+            format!("what it has under {} {WHY}", names.join(", ")),
+            format!(
+                "add --unset {}, or give that again",
+                names.join(" --unset ")
+            ),
+        ));
     }
-    let is_carried_over = |flag: &&Flag| old.flags.contains(flag) && !given.contains(flag);
-    let Some(flag) = new
-        .flags
-        .iter()
-        .filter(is_carried_over)
-        .find(|flag| may_be_credential(flag))
-    else {
-        return Ok(());
-    };
-    let cause = format!(
-        "its {} would go to another origin than it was given for",
-        flag.name
-    );
-    let next = format!("add --unset {0}, or give that --{0} again", flag.name);
-    Err(Problem::new(cause, next))
-}
-
-fn may_be_credential(flag: &Flag) -> bool {
-    match flag.declaration().kind {
-        Kind::Secret | Kind::Header | Kind::Variable => true,
-        Kind::File(content) | Kind::Command(content) => {
-            matches!(content, Content::Token | Content::Headers)
+    for entry in &server.entries {
+        if let Ok((words, own)) = entry.server_flags()
+            && words == [server.name.as_str()]
+            && let Some(flag) = own.given().iter().find(|flag| is_moved(flag))
+        {
+            let name = shell_quote(&format!("{}:{}", entry.host, entry.name()));
+            return Err(Problem::new(
+                format!("the --{} of {} {WHY}", flag.name, entry.label()),
+                format!("run `mcp-ferry set {name} --unset {}` first", flag.name),
+            ));
         }
-        _ => false,
     }
+    Ok(())
 }
 
 /// Whether an entry needs something for the flag: a variable, a `PATH`, or a longer limit on a call.
@@ -197,30 +185,4 @@ fn warn_if_overridden(entry: &HostEntry, server: &Server, given: &[Flag]) {
             ));
         }
     }
-}
-
-/// The arguments less the flags that `what` names, as `KEY` or as `KEY=ITEM`.
-fn without(arguments: Vec<String>, what: &str) -> Vec<String> {
-    let (key, item) = flag_list::split_unset(what);
-    let mut kept = Vec::new();
-    let mut words = arguments.into_iter();
-    while let Some(word) = words.next() {
-        let flag = flag_list::read_word(&word);
-        let Some((definition, attached)) =
-            flag.filter(|(own, _)| flag_list::spellings(own).any(|name| name == key))
-        else {
-            kept.push(word);
-            continue;
-        };
-        let mut next = None;
-        if attached.is_none() && definition.get_action().takes_values() {
-            next = words.next();
-        }
-        let value = attached.or(next.as_deref()).unwrap_or_default();
-        if item.is_some_and(|item| !flag_list::is_item(value, item)) {
-            kept.push(word);
-            kept.extend(next);
-        }
-    }
-    kept
 }

@@ -14,6 +14,7 @@ use super::servers::{self, Sameness};
 use super::session::to_value;
 use super::terminal::{self, ACCENT, BOLD, DIM, escape_controls, one_line, paint, wrap_after};
 use super::{listing, progress_display};
+use crate::bridge::tools::is_marked_read_only;
 use crate::config::{CommandLine, ServerFlags};
 use crate::rpc::{Json, JsonBuf};
 
@@ -82,9 +83,8 @@ impl Tools {
             return Ok(0);
         }
         for tool in &tools {
+            let remark = is_marked_read_only(tool.view()).then_some("(read-only)");
             let tool = &to_value(tool);
-            let is_read_only = tool["annotations"]["readOnlyHint"] == true;
-            let remark = is_read_only.then_some("(read-only)");
             listing::print_item(
                 &listing::signature(tool, Schema::of_tool(tool), remark),
                 tool,
@@ -108,7 +108,8 @@ impl Tools {
         let mut judged = tools.iter().zip(verdicts);
         let Some((tool, verdict)) = judged.find(|(tool, _)| tool["name"] == name) else {
             let cause = "the server lists no tool of that name";
-            return RequestError::local(cause, &listing_tip(name, &tools)).exit(self.json);
+            let names = tools.iter().filter_map(|tool| tool["name"].as_str());
+            return RequestError::local(cause, &listing_tip(name, names)).exit(self.json);
         };
         if self.json {
             terminal::print_json(json!({"tool": tool, "call": verdict}))?;

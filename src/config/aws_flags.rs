@@ -25,7 +25,7 @@ const AWS_VARIABLES: [&str; 5] = [
 pub struct AwsFlags {
     /// Sign each request with AWS keys: those of --cap-file or --cap-command, or else of the usual
     /// variables, or else of the aws command
-    #[arg(long, selects = true, program_variables = &AWS_VARIABLES)]
+    #[arg(long, selects = true, account = true, program_variables = &AWS_VARIABLES)]
     pub aws_sigv4: bool,
     /// The region to sign for [default: from the URL, or else AWS_REGION]
     #[arg(long, value_name = "REGION", selects = true)]

@@ -23,6 +23,8 @@ pub struct Declaration {
     /// It takes part in choosing the account or in reaching the server, so a suggested `login`,
     /// `logout` or `review` has to repeat it.
     pub selects: bool,
+    /// It chooses an account, though its value holds no secret.
+    pub chooses_account: bool,
     /// Every command's `-h` shows it.
     pub is_common: bool,
     /// People often give it to `call`, `check`, `install` and the like, so their `--help` shows it.
@@ -94,6 +96,15 @@ impl Declaration {
         definition.get().copied().unwrap_or_default()
     }
 
+    /// Whether the flag may say who the user is, and so is meant for one server only.
+    pub fn is_credential(self) -> bool {
+        match self.kind {
+            Kind::Secret | Kind::Header | Kind::Parameter | Kind::Json | Kind::Variable => true,
+            Kind::File(content) | Kind::Command(content) => content != Content::Public,
+            Kind::Plain | Kind::Url | Kind::OutputFile => self.chooses_account,
+        }
+    }
+
     /// Splits a value into its `NAME=`, if it has one, and the part that `kind` describes.
     pub fn split(self, value: &str) -> (&str, &str) {
         match value.find('=') {
@@ -144,6 +155,10 @@ pub trait Declare: Sized {
 
     fn selects(self, yes: bool) -> Self {
         self.declare(|declaration| declaration.selects = yes)
+    }
+
+    fn account(self, yes: bool) -> Self {
+        self.declare(|declaration| declaration.chooses_account = yes)
     }
 
     fn common(self, yes: bool) -> Self {

@@ -99,6 +99,16 @@ impl<'a> Document<'a> {
 
     /// A server's URL and flags. Its tables, from whichever file, lie over all the defaults.
     pub fn server(&self, name: &str, environment: &Environment) -> Result<CommandLine, Problem> {
+        self.server_over(self.defaults(Wanted::All, environment)?, name, environment)
+    }
+
+    /// A server's URL, and its tables laid over `flags`.
+    pub fn server_over(
+        &self,
+        mut flags: Vec<Flag>,
+        name: &str,
+        environment: &Environment,
+    ) -> Result<CommandLine, Problem> {
         let mut tables = Vec::new();
         for layer in &self.layers {
             tables.extend(layer.server(name).map(|server| (layer, server)));
@@ -111,7 +121,6 @@ impl<'a> Document<'a> {
             let next = "use letters, digits, - and _";
             return Err(top.file.problem(top_table.span(), cause, next));
         }
-        let mut flags = self.defaults(Wanted::All, environment)?;
         let mut url = None;
         for (layer, server) in tables {
             let table = layer.as_table(server)?;

@@ -49,6 +49,7 @@ enum Change {
         unset: Vec<String>,
     },
     Remove,
+    DropSecrets,
 }
 
 #[derive(Clone)]
@@ -113,6 +114,20 @@ impl ConfigEditor {
     /// Removes the server's table and its private file. What an included file says of it stays.
     pub fn remove(&mut self, name: &str) -> Result<(), Problem> {
         self.apply(name, Change::Remove)
+    }
+
+    /// Removes every setting that we keep in a private file, and the keys that name those files.
+    pub fn drop_secrets(&mut self) -> Result<(), Problem> {
+        let root = self.values(&self.path)?;
+        for (name, table) in root["servers"].as_object().into_iter().flatten() {
+            if self
+                .open_private_file(table)?
+                .is_some_and(|path| self.is_ours(&path))
+            {
+                self.apply(name, Change::DropSecrets)?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns whether there was anything to write.
@@ -195,6 +210,7 @@ impl ConfigEditor {
                 new.set(flags, environment);
             }
             Change::Remove => new = ServerTable::default(),
+            Change::DropSecrets => new.drop_private_settings(),
         }
 
         if environment.project().is_some()
@@ -211,7 +227,7 @@ impl ConfigEditor {
             self.rewrite(&path, &keys, &old.values(false), &new.values(false))?;
         }
         self.update_private_file(&keys, private_path, &old, &new, is_removed)?;
-        if !matches!(change, Change::Remove) {
+        if matches!(change, Change::Add(_) | Change::Set { .. }) {
             // Refuse now what the bridge would refuse later, when the host would hide the error.
             self.flags().settings(&[name.into()])?;
         }

@@ -35,7 +35,7 @@ pub struct OauthFlags {
     #[arg(long, hide = true, overrides_with = "login", selects = true)]
     pub no_oauth: bool,
     /// Keep a separate login under this name, for another account
-    #[arg(long, value_name = "NAME", selects = true)]
+    #[arg(long, value_name = "NAME", selects = true, account = true)]
     pub profile: Option<String>,
     /// Ask for these scopes instead of those that the server suggests
     #[arg(long, value_name = "SCOPES")]
@@ -53,6 +53,7 @@ pub struct OauthFlags {
     pub skip_issuer_metadata_validation: bool,
     /// Send this resource indicator; '' for none
     #[arg(long, value_parser = resource, holds = Kind::Url, value_name = "URI", selects = true)]
+    #[arg(account = true)]
     pub resource: Option<String>,
     /// Send no resource indicator
     #[arg(long, selects = true)]
@@ -79,7 +80,7 @@ pub struct OauthFlags {
     #[arg(long, conflicts_with = "client_credentials", selects = true)]
     pub device_code: bool,
     /// Log in as the client itself, with no person
-    #[arg(long, selects = true)]
+    #[arg(long, selects = true, account = true)]
     pub client_credentials: bool,
     /// Log in as a workload, with the JWT in this file; read anew for each token
     #[arg(long, conflicts_with_all = ["client_credentials", "device_code"])]

@@ -46,6 +46,18 @@ impl ServerFlags {
         Ok((words.collect(), flags))
     }
 
+    /// Just these flags, read in `environment`.
+    pub fn of(flags: &[Flag], environment: &Environment) -> Result<Self, Problem> {
+        let (_, parsed) = Self::parse(&Vec::from_iter(flags.iter().map(Flag::to_argument)))?;
+        Ok(parsed.in_environment(environment.clone()))
+    }
+
+    /// No flag but `--config`, if there is a `path`.
+    pub fn of_config(path: Option<&str>, environment: &Environment) -> Result<Self, Problem> {
+        let config = path.map(|path| Flag::new("config", path));
+        Self::of(config.as_slice(), environment)
+    }
+
     /// Reads them in another environment than this process's, such as that of a host's entry.
     #[must_use]
     pub fn in_environment(mut self, environment: Environment) -> Self {
@@ -121,12 +133,17 @@ impl ServerFlags {
         command_lines
     }
 
+    /// What the server's own tables say, without `[defaults]` and without these flags.
+    pub fn without_defaults(&self, name: &str) -> Result<CommandLine, Problem> {
+        let file = self.config_file()?;
+        Document::parse(&file)?.server_over(Vec::new(), name, self.environment())
+    }
+
     /// These flags, with `upper` laid over them.
     pub fn beneath(&self, upper: Vec<Flag>) -> Result<Self, Problem> {
         let mut all = self.given();
         layers::overlay(&mut all, upper, self.environment());
-        let (_, flags) = Self::parse(&Vec::from_iter(all.iter().map(Flag::to_argument)))?;
-        Ok(flags.in_environment(self.environment().clone()))
+        Self::of(&all, self.environment())
     }
 
     fn needs_config_file(&self, words: &[String]) -> bool {
@@ -292,13 +309,7 @@ impl ServerFlags {
 
     /// These flags less all but `--config`.
     pub fn config_only(&self) -> Result<Self, Problem> {
-        let config = self
-            .flags
-            .config
-            .iter()
-            .map(|path| format!("--config={path}"));
-        let (_, flags) = Self::parse(&Vec::from_iter(config))?;
-        Ok(flags.in_environment(self.environment().clone()))
+        Self::of_config(self.flags.config.as_deref(), self.environment())
     }
 
     /// Reads these texts in the place of their files.

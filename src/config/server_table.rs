@@ -14,6 +14,8 @@ use crate::user::problem::{Problem, did_you_mean, quote_if_harmless};
 /// The one setting that is no flag.
 pub const URL: &str = "url";
 const TOOLS: &str = "tools";
+const HOW_TO_LIFT: &str = "to lift a setting of [defaults] or of an included file, write false or \
+                           [] for it in the server's table";
 
 #[derive(Clone, Default, PartialEq)]
 pub struct ServerTable(Vec<Setting>);
@@ -100,11 +102,8 @@ impl ServerTable {
         names.dedup();
         let next = match did_you_mean(key, names.iter().copied()) {
             Some(suggestion) if !names.contains(&name) => suggestion,
-            _ => format!(
-                "its keys are: {}. To lift a setting of [defaults] or of an included file, write \
-                 false or [] for it in the server's table",
-                names.join(", ")
-            ),
+            _ if names.is_empty() => HOW_TO_LIFT.into(),
+            _ => format!("its keys are: {}; {HOW_TO_LIFT}", names.join(", ")),
         };
         let what = if item.is_some() {
             "item under the key"
@@ -116,6 +115,10 @@ impl ServerTable {
             quote_if_harmless(key)
         );
         Err(Problem::new(cause, next))
+    }
+
+    pub fn drop_private_settings(&mut self) {
+        self.0.retain(|own| !own.is_private);
     }
 
     pub fn missing_from<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Setting> {

@@ -71,6 +71,19 @@ impl HostEntry {
         args
     }
 
+    /// [`Self::server_args`] for another host: a variable is written in our way, and not filled in.
+    pub fn portable_args(&self) -> Vec<String> {
+        let portable = |word: &String| {
+            let ours = self
+                .host
+                .0
+                .variables
+                .to_our_form(word, &mut BTreeMap::new());
+            ours.unwrap_or_else(|| self.resolve(word))
+        };
+        self.server_args().iter().map(portable).collect()
+    }
+
     /// Its words and flags as the bridge gets them, in the smallest environment that a host gives it.
     pub fn server_flags(&self) -> Result<(Vec<String>, ServerFlags), Problem> {
         let arguments = Vec::from_iter(self.server_args().iter().map(|word| self.resolve(word)));
@@ -186,6 +199,14 @@ impl HostEntry {
     /// Whether Claude Code keeps it for a single project.
     pub fn is_for_project(&self) -> bool {
         self.place.first().is_some_and(|key| key == "projects")
+    }
+
+    /// The folder of that project.
+    pub fn project(&self) -> Option<&str> {
+        match self.place.as_slice() {
+            [_, folder, ..] if self.is_for_project() => Some(folder),
+            _ => None,
+        }
     }
 
     /// A word of the entry, after the host has replaced its own variables in it.

@@ -88,10 +88,11 @@ pub fn check_variables(
     Ok(())
 }
 
-/// Warns of each file that the bridge will have to read and that is not there.
+/// Warns of each file that the user has yet to create. A lock file is for `review` to make.
 pub fn check_files(command_line: &CommandLine, warnings: &mut Vec<String>) {
     for flag in &command_line.flags {
         if let Some(template) = flag.input_file()
+            && flag.name != "lock-file"
             && let Some(path) = stable_path::absolute(template, &command_line.environment)
             && !path.exists()
         {

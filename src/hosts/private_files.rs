@@ -10,11 +10,11 @@ use std::{fs, io};
 use super::entry::HostEntry;
 use super::portable::{self, Variables};
 use crate::config::masking::Masker;
-use crate::config::{Flag, Kind};
+use crate::config::{Content, Flag, Kind};
 use crate::redact::{UrlPart, is_secret_name, replace_path_tokens, replace_url_secrets};
 use crate::store::atomic_file::{self, follow_links};
 use crate::sys::files;
-use crate::user::environment::{self, Folder, SECRETS_VARIABLE, is_variable_name};
+use crate::user::environment::{self, Environment, Folder, SECRETS_VARIABLE, is_variable_name};
 use crate::user::problem::Problem;
 use crate::user::text::sha256;
 
@@ -24,6 +24,8 @@ pub struct PrivateFiles {
     /// The contents that are still to be written. A variable's file has its name, and any other
     /// has an extension.
     files: BTreeMap<String, String>,
+    /// The stored variables that are to go once the entry is saved.
+    discarded: Vec<String>,
 }
 
 impl PrivateFiles {
@@ -44,6 +46,7 @@ impl PrivateFiles {
             entry: entry.clone(),
             folder: state.join("secrets").join(name),
             files: BTreeMap::new(),
+            discarded: Vec::new(),
         })
     }
 
@@ -91,6 +94,39 @@ impl PrivateFiles {
                 Flag::new(&flag.name, url)
             }
             _ => flag,
+        }
+    }
+
+    /// The reverse of [`Self::take_from_flag`], for a flag that names a private file of any entry's.
+    pub fn as_typed(flag: &Flag, environment: &Environment) -> Option<Flag> {
+        let path = Path::new(flag.input_file()?);
+        if !path.starts_with(environment.folder(Folder::State)?.join("secrets")) {
+            return None;
+        }
+        let name = match flag.declaration().kind {
+            Kind::File(Content::Headers) => "header",
+            Kind::Json => flag.name.as_str(),
+            _ => return None,
+        };
+        Some(Flag::new(name, fs::read_to_string(path).ok()?.trim_end()))
+    }
+
+    /// Notes that the entry no longer needs these variables.
+    pub fn discard(&mut self, mut names: Vec<String>) {
+        names.retain(|name| self.folder.join(name).exists());
+        self.discarded = names;
+    }
+
+    pub fn loses_last_variable(&self) -> bool {
+        let stored = self.entry.bare_environment().secret_variables();
+        !self.discarded.is_empty()
+            && stored.keys().all(|name| self.discarded.contains(name))
+            && !self.files.keys().any(|name| is_variable_name(name))
+    }
+
+    pub fn remove_discarded(&self) {
+        for name in &self.discarded {
+            let _ = fs::remove_file(self.folder.join(name));
         }
     }
 

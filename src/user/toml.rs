@@ -36,22 +36,55 @@ pub fn merge(text: &str, patch: &Value) -> Option<String> {
     })
 }
 
-/// Each of `removed` is the keys that lead to a member.
+/// Each of `removed` is the keys that lead to a member. A table takes its own comments along.
 pub fn remove_all(text: &str, removed: &[Vec<String>]) -> Option<String> {
     with_final_newline(text, |text| {
         let mut document: DocumentMut = text.parse().ok()?;
         for keys in removed {
-            let (name, parents) = keys.split_last()?;
-            let parent = parents
-                .iter()
-                .try_fold(document.as_item_mut(), |item, key| item.get_mut(key))?;
-            parent.as_table_like_mut()?.remove(name);
+            if let Some(table) = item_at(&mut document, keys).and_then(Item::as_table_mut) {
+                drop_own_comments(table);
+            }
         }
-        Some(restore_comments(text, &document.to_string()))
+        let before = document.to_string();
+        for keys in removed {
+            let (name, parents) = keys.split_last()?;
+            item_at(&mut document, parents)?
+                .as_table_like_mut()?
+                .remove(name);
+        }
+        Some(restore_comments(&before, &document.to_string()))
     })
 }
 
-/// Puts back the comments and blank lines that the editor removed along with a table, since they
+fn item_at<'a>(document: &'a mut DocumentMut, keys: &[String]) -> Option<&'a mut Item> {
+    let root = document.as_item_mut();
+    keys.iter()
+        .try_fold(root, |item, key| item.as_table_like_mut()?.get_mut(key))
+}
+
+/// Removes the comments directly above a table and those between its keys. If they stayed, they
+/// would seem to be about the next table. `#:schema` is about the whole file.
+fn drop_own_comments(table: &mut Table) {
+    let is_own = |line: &str| line.starts_with('#') && !line.starts_with("#:");
+    let mut above: Vec<_> = spacing(table.decor().prefix())
+        .split_inclusive('\n')
+        .collect();
+    // The last piece may be the table's indent.
+    above.pop_if(|piece| !piece.ends_with('\n'));
+    while above.last().is_some_and(|line| is_own(line.trim_start())) {
+        above.pop();
+    }
+    let above = above.concat();
+    table.decor_mut().set_prefix(above);
+    for (mut key, item) in table.iter_mut() {
+        match item.as_table_mut() {
+            Some(inner) => drop_own_comments(inner),
+            None => key.leaf_decor_mut().set_prefix(""),
+        }
+    }
+}
+
+/// Puts back the other comments and blank lines that the editor removed with a member, since they
 /// may be about something else. Only the one blank line directly above the table stays removed.
 fn restore_comments(original: &str, edited: &str) -> String {
     let mut restored = String::new();

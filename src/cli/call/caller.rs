@@ -1,9 +1,12 @@
 //! Makes one call in an open session, and shows what came of it.
 
+use std::collections::BTreeMap;
+
 use clap::Args;
 use serde_json::{Value, json};
 
 use super::files::OutputFolder;
+use crate::bridge::tools::is_marked_read_only;
 use crate::bridge::tools::names::portable_name;
 use crate::cli::arguments::{ArgsFlag, Arguments};
 use crate::cli::exit::{Error, Exit};
@@ -37,8 +40,8 @@ pub struct CallWords {
 pub struct Caller {
     pub session: Session<'static>,
     pub settings: Settings,
-    /// The server's tools, when they were last listed.
-    pub tools: Vec<Value>,
+    /// The server's tools by their names, when they were last listed.
+    pub tools: BTreeMap<String, JsonBuf>,
     pub as_json: bool,
     pub folder: Option<OutputFolder>,
 }
@@ -58,15 +61,16 @@ impl Caller {
     /// Makes one call, and shows what came of it.
     pub fn call(&mut self, name: &str, arguments: &Arguments<'_>) -> Exit {
         // A tool that is not listed is still called, since some servers have hidden ones.
-        let tool = match self.find_tool(name) {
-            Ok(tool) => tool,
+        let listed = match self.find_tool(name) {
+            Ok(listed) => listed,
             // A credential may allow calling one tool, but not listing them all.
-            Err(RequestError::Rpc(_)) if !arguments.need_schema() => Value::Null,
+            Err(RequestError::Rpc(_)) if !arguments.need_schema() => None,
             Err(error) => return error.exit(self.as_json),
         };
+        let tool = listed.as_ref().map(to_value).unwrap_or_default();
         let arguments = arguments.to_json(Schema::of_tool(&tool))?;
         let params = JsonBuf::from(json!({"name": name, "_meta": {"progressToken": "call"}}));
-        let is_read_only = tool["annotations"]["readOnlyHint"] == true;
+        let is_read_only = listed.is_some_and(|listed| is_marked_read_only(listed.view()));
         let policy = &self.settings.bridge.policy;
         let needs_confirmation = policy.confirm_command.is_none()
             && (policy.confirms_name(name) || (policy.confirm_writes && !is_read_only));
@@ -75,7 +79,7 @@ impl Caller {
 
         let mut tip = String::new();
         if tool.is_null() {
-            tip = listing_tip(name, &self.tools);
+            tip = listing_tip(name, self.tools.keys().map(String::as_str));
         }
         match reply {
             Ok(result) => self.show_result(name, &tool, &result, tip),
@@ -88,16 +92,25 @@ impl Caller {
         }
     }
 
-    /// The tool's definition, or null if it is not listed. An earlier call may have added it.
-    fn find_tool(&mut self, name: &str) -> Result<Value, RequestError> {
+    /// The tool's definition, if it is listed. An earlier call may have added it.
+    fn find_tool(&mut self, name: &str) -> Result<Option<JsonBuf>, RequestError> {
         // With `--portable-tools` it may be listed under another name.
         let portable = portable_name(name);
-        let is_meant = |tool: &&Value| tool["name"] == name || tool["name"] == *portable;
-        let find = |tools: &[Value]| tools.iter().find(is_meant).cloned();
+        let find =
+            |tools: &BTreeMap<String, JsonBuf>| tools.get(name).or(tools.get(&*portable)).cloned();
         if self.session.take_tools_changed() || find(&self.tools).is_none() {
-            self.tools = listing::tools(&mut self.session)?;
+            let listed = listing::named_tools(&mut self.session)?;
+            self.tools.clear();
+            for tool in listed {
+                let name = tool
+                    .view()
+                    .string_at(&["name"])
+                    .unwrap_or_default()
+                    .into_owned();
+                self.tools.entry(name).or_insert(tool);
+            }
         }
-        Ok(find(&self.tools).unwrap_or_default())
+        Ok(find(&self.tools))
     }
 
     /// `tip` is shown if the result says that the tool failed.
@@ -124,9 +137,8 @@ impl Caller {
     }
 }
 
-/// What to do about a name that is none of `tools`.
-pub fn listing_tip(name: &str, tools: &[Value]) -> String {
-    let names = tools.iter().filter_map(|tool| tool["name"].as_str());
+/// What to do about a tool's name that is none of `names`.
+pub fn listing_tip<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> String {
     did_you_mean(name, names).unwrap_or("`mcp-ferry tools SERVER` lists the tools".into())
 }
 

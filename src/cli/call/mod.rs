@@ -4,6 +4,7 @@ mod caller;
 mod files;
 mod lines;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -63,7 +64,7 @@ impl Call {
         let mut caller = Caller {
             session,
             settings,
-            tools: Vec::new(),
+            tools: BTreeMap::new(),
             as_json: self.json,
             folder,
         };

@@ -201,7 +201,11 @@ fn diagnose(error: RequestError, current: Step, log: &BridgeLog) -> (Step, StepF
     {
         let text = |key: &str| entry[key].as_str().unwrap_or_default();
         let cause = format!("{} ({})", text("cause"), error.cause);
-        return (Step::Authorization, StepFailure::new(cause, text("next")));
+        let failure = StepFailure {
+            asks_for_login: entry["stage"] == json!(Stage::Auth),
+            ..StepFailure::new(cause, text("next"))
+        };
+        return (Step::Authorization, failure);
     }
     let status = error.http.as_ref().map(|http| http.status);
     let step = match (error.stage, status) {
@@ -227,6 +231,8 @@ fn diagnose(error: RequestError, current: Step, log: &BridgeLog) -> (Step, StepF
         next,
         http: error.http.map(Box::new),
         own: None,
+        // To the bridge, a plain 403 or a file that it cannot read is a failure of another stage.
+        asks_for_login: error.stage == Some(Stage::Auth) || status == Some(401),
     };
     (step, failure)
 }

@@ -81,6 +81,9 @@ pub struct StepFailure {
     /// Set if `check` met it itself. One from a bridge already points to the config file.
     #[serde(skip)]
     pub own: Option<Box<Failure>>,
+    /// Whether the server has asked for a token that a login could give.
+    #[serde(skip)]
+    pub asks_for_login: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -280,6 +283,7 @@ impl StepFailure {
             next: next.into(),
             http: None,
             own: None,
+            asks_for_login: false,
         }
     }
 }
@@ -291,6 +295,7 @@ impl From<Failure> for StepFailure {
             cause: failure.cause,
             next: failure.next,
             http: failure.http,
+            asks_for_login: false,
         }
     }
 }

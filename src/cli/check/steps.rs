@@ -45,8 +45,10 @@ pub fn check_and_log_in(
         )
     };
     let report = run();
-    let is_refused = matches!(report.failure(), Some((Step::Authorization, _)));
-    if !is_refused || !settings.bridge.routes.uses_login() {
+    let asks_for_login = report
+        .failure()
+        .is_some_and(|(_, failure)| failure.asks_for_login);
+    if !asks_for_login || !settings.bridge.routes.uses_login() {
         return Ok(report);
     }
     login::log_in(&settings, opens_browser)?;

@@ -1,13 +1,13 @@
 //! Works out what a call to each tool would meet: which credential, a question, or a refusal.
 
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
-
-use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::report::{Report, Tool};
 use crate::approvals::{Approved, Definition};
+use crate::bridge::tools::is_marked_read_only;
 use crate::bridge::{Config, Route, glob};
+use crate::cli::schema::Schema;
 use crate::cli::session::to_value;
 use crate::cli::terminal::count;
 use crate::rpc::{JsonBuf, excerpt};
@@ -25,10 +25,15 @@ pub fn report(
     let config = &settings.bridge;
     let approved = read_approved(report, settings);
     let review = LazyCell::new(|| settings.review_command());
+    let mut wrong_types = BTreeMap::new();
     for sent in tools {
         let listed = &to_value(sent);
         let name = listed["name"].as_str().unwrap_or_default();
-        let mut tool = match (hidden_by(listed, config), config.routes.for_tool(name)) {
+        let is_read_only = is_marked_read_only(sent.view());
+        let mut tool = match (
+            hidden_by(name, is_read_only, config),
+            config.routes.for_tool(name),
+        ) {
             (Some(reason), _) => Tool::blocked(name, reason),
             (None, _) if config.policy.lock && is_withheld(sent, approved.as_ref()) => Tool {
                 withheld: true,
@@ -45,8 +50,9 @@ pub fn report(
             }
         };
         if tool.blocked.is_none() {
-            tool.confirmed_by = confirmed_by(listed, config);
+            tool.confirmed_by = confirmed_by(name, is_read_only, config);
             tool = with_fixed_arguments(tool, sent, config);
+            note_wrong_types(&tool, Schema::of_tool(listed), &mut wrong_types);
         }
         report.tools.push(tool);
     }
@@ -55,6 +61,12 @@ pub fn report(
     {
         warn_of_withheld(report, approved, instructions, settings);
     }
+    for (fault, names) in wrong_types {
+        report
+            .warnings
+            .push(format!("{fault}: {}", excerpt(&names.join(", "))));
+    }
+    warn_of_repeated_names(report);
     warn_of_unused_patterns(report, config);
 }
 
@@ -124,26 +136,25 @@ fn warn_of_withheld(
     }
 }
 
-fn hidden_by(tool: &Value, config: &Config) -> Option<&'static str> {
+fn hidden_by(name: &str, is_read_only: bool, config: &Config) -> Option<&'static str> {
     let policy = &config.policy;
-    let name = tool["name"].as_str().unwrap_or_default();
     if policy.check_name(name).is_err() {
         Some("hidden by --allow-tool or --deny-tool")
-    } else if policy.check_hint(name, is_read_only(tool)).is_err() {
+    } else if policy.check_hint(name, is_read_only).is_err() {
         Some("hidden by --read-only")
     } else {
         None
     }
 }
 
-fn confirmed_by(tool: &Value, config: &Config) -> Option<String> {
+fn confirmed_by(name: &str, is_read_only: bool, config: &Config) -> Option<String> {
     let policy = &config.policy;
-    let is_named = policy.confirms_name(tool["name"].as_str().unwrap_or_default());
+    let is_named = policy.confirms_name(name);
     let who = match policy.confirm_command {
         Some(_) => "--confirm-command",
         None => "the host",
     };
-    (is_named || (policy.confirm_writes && !is_read_only(tool))).then(|| who.into())
+    (is_named || (policy.confirm_writes && !is_read_only)).then(|| who.into())
 }
 
 fn with_fixed_arguments(mut tool: Tool, definition: &JsonBuf, config: &Config) -> Tool {
@@ -159,8 +170,42 @@ fn with_fixed_arguments(mut tool: Tool, definition: &JsonBuf, config: &Config) -
     }
 }
 
-fn is_read_only(tool: &Value) -> bool {
-    tool["annotations"]["readOnlyHint"] == true
+/// Adds the tool's name under each fixed argument whose type its schema does not allow.
+fn note_wrong_types(tool: &Tool, schema: Schema<'_>, faults: &mut BTreeMap<String, Vec<String>>) {
+    for (key, value) in &tool.fixed_arguments {
+        // With `anyOf`, several branches may describe one key.
+        let mut described = schema.properties();
+        described.retain(|(name, _)| *name == key.as_str());
+        if described.iter().any(|(_, own)| own.allows_type_of(value)) {
+            continue;
+        }
+        let Some((_, wanted)) = described.first() else {
+            continue;
+        };
+        let form = if wanted.types().contains(&"string") {
+            "=TEXT"
+        } else {
+            ":=JSON"
+        };
+        let fault = format!(
+            "--fix-argument gives {key} a value that is not of type {}, so write {key}{form} for these tools",
+            wanted.describe()
+        );
+        faults.entry(fault).or_default().push(tool.name.clone());
+    }
+}
+
+fn warn_of_repeated_names(report: &mut Report) {
+    let mut seen = BTreeSet::new();
+    let names = report.tools.iter().map(|tool| tool.name.as_str());
+    let repeated: BTreeSet<_> = names.filter(|name| !seen.insert(*name)).collect();
+    if !repeated.is_empty() {
+        let names = excerpt(&Vec::from_iter(repeated).join(", "));
+        report.warnings.push(format!(
+            "the server lists several tools under one name, which hosts and guards may refuse: {names}; \
+             tell the server's operator"
+        ));
+    }
 }
 
 /// A pattern that matches no tool is probably a typo.

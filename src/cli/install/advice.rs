@@ -1,5 +1,7 @@
 //! What `install` has to say about the entries that it writes.
 
+use std::collections::HashSet;
+
 use crate::bridge::Route;
 use crate::cli::edit::EditFlags;
 use crate::config::names::is_name;
@@ -17,6 +19,10 @@ pub struct Notes {
     suggestions: Vec<String>,
     /// The servers that may want a login first.
     pub logins: Vec<Selector>,
+    /// The servers whose lock file has yet to be made.
+    reviews: Vec<Selector>,
+    /// The entries that have a named server's name, and go on running something else.
+    pub namesakes: Vec<String>,
     pub has_new_secret: bool,
 }
 
@@ -79,24 +85,36 @@ impl Notes {
         }
     }
 
-    /// All the suggestions. A dry run has none for a login, since that may write a record.
+    pub fn suggest_review(&mut self, settings: &Settings) {
+        if settings
+            .lock_file
+            .as_ref()
+            .is_some_and(|path| !path.exists())
+        {
+            self.reviews.push(settings.oauth.selector.clone());
+        }
+    }
+
+    /// All the suggestions. A dry run has none for a login or a review, which may write a record.
     pub fn into_suggestions(self, edit: &EditFlags) -> Vec<String> {
+        if edit.dry_run {
+            return self.suggestions;
+        }
         let mut suggestions = Vec::new();
-        let logins = if edit.dry_run {
-            Vec::new()
-        } else {
-            self.logins
-        };
-        for selector in logins {
-            let suggestion = format!(
+        for selector in self.logins {
+            suggestions.push(format!(
                 "If the server needs a login, run `mcp-ferry login {}` first: a host may give up \
                  on a server whose first login is slow.",
                 selector.advise_this_shell(Purpose::Login, &edit.environment)
-            );
-            if !suggestions.contains(&suggestion) {
-                suggestions.push(suggestion);
-            }
+            ));
         }
+        for selector in self.reviews {
+            suggestions.push(format!(
+                "The lock file does not exist, so every tool is withheld until `mcp-ferry review {}` makes it.",
+                selector.advise_this_shell(Purpose::Review, &edit.environment)
+            ));
+        }
+        remove_repeats(&mut suggestions);
         suggestions.extend(self.suggestions);
         suggestions
     }
@@ -116,6 +134,7 @@ impl Notes {
 
     /// For an entry that has a URL of its own, while the config file has a server of its name.
     pub fn suggest_named_server(&mut self, entry: &HostEntry, edit: &EditFlags) {
+        self.namesakes.push(entry.label());
         self.suggestions.push(format!(
             "{} keeps its own server and flags. To use the config file's instead, run {}.",
             entry.label(),
@@ -125,11 +144,14 @@ impl Notes {
 
     /// The same note comes up for each host, and is shown once.
     pub fn remove_repeats(&mut self) {
-        for list in [&mut self.warnings, &mut self.suggestions] {
-            let mut seen = std::collections::HashSet::new();
-            list.retain(|note| seen.insert(note.clone()));
-        }
+        remove_repeats(&mut self.warnings);
+        remove_repeats(&mut self.suggestions);
     }
+}
+
+fn remove_repeats(notes: &mut Vec<String>) {
+    let mut seen = HashSet::new();
+    notes.retain(|note| seen.insert(note.clone()));
 }
 
 fn install_command(entry: &HostEntry, flags: &str, edit: &EditFlags) -> String {

@@ -4,6 +4,8 @@
 //! spelling, and a flag that only a later version knows stays too.
 
 use crate::config::{Flag, Merge, flag_list};
+use crate::hosts::PrivateFiles;
+use crate::user::environment::Environment;
 
 /// Adds `flag`, unless it is there already. If it takes a single value, its old value goes.
 pub fn add_flag(arguments: &mut Vec<String>, flag: &Flag) {
@@ -12,7 +14,7 @@ pub fn add_flag(arguments: &mut Vec<String>, flag: &Flag) {
         return;
     }
     if flag.takes_one_value() {
-        remove_flag(arguments, &flag.name);
+        remove_flags(arguments, |own| own.name == flag.name);
     }
     arguments.extend(words);
 }
@@ -44,14 +46,42 @@ pub fn lost_flags(old: &[String], new: &[String]) -> Option<String> {
     (!lost.is_empty()).then(|| lost.join(", "))
 }
 
-/// Removes each `--name VALUE` and `--name=VALUE`.
-fn remove_flag(arguments: &mut Vec<String>, name: &str) {
+/// Removes the flags that `what` names, as `KEY` or as `KEY=ITEM`. Returns whether there were any.
+///
+/// A header that went into a private file of ours still counts as a header.
+pub fn unset(arguments: &mut Vec<String>, what: &str, environment: &Environment) -> bool {
+    let (key, item) = flag_list::split_unset(what);
+    let name = flag_list::read_word(&format!("--{key}")).and_then(|(flag, _)| flag.get_long());
+    let is_meant = |flag: &Flag| {
+        let value = flag.value.as_deref().unwrap_or_default();
+        name == Some(flag.name.as_str()) && item.is_none_or(|item| flag_list::is_item(value, item))
+    };
+    let count = arguments.len();
+    remove_flags(arguments, |flag| {
+        is_meant(flag)
+            || PrivateFiles::as_typed(flag, environment).is_some_and(|typed| is_meant(&typed))
+    });
+    arguments.len() < count
+}
+
+fn remove_flags(arguments: &mut Vec<String>, is_meant: impl Fn(&Flag) -> bool) {
     let mut words = std::mem::take(arguments).into_iter();
     while let Some(word) = words.next() {
-        if flag_list::name_in(&word) != Some(name) {
+        let Some((definition, attached)) = flag_list::read_word(&word) else {
             arguments.push(word);
-        } else if !word.contains('=') {
-            words.next();
+            continue;
+        };
+        let mut next = None;
+        if attached.is_none() && definition.get_action().takes_values() {
+            next = words.next();
+        }
+        let flag = Flag {
+            name: definition.get_long().unwrap_or_default().into(),
+            value: attached.or(next.as_deref()).map(String::from),
+        };
+        if !is_meant(&flag) {
+            arguments.push(word);
+            arguments.extend(next);
         }
     }
 }

@@ -4,6 +4,7 @@ mod advice;
 mod arguments;
 mod limits;
 mod shared;
+mod source;
 mod upgrade;
 mod writer;
 
@@ -13,15 +14,16 @@ use serde_json::{Value, json};
 use super::edit::{self, EditFlags};
 use super::exit::{Error, Exit};
 use super::host_list::HostList;
-use super::outcome;
 use super::terminal::{self, escape_controls, warn};
-use crate::config::ServerFlags;
+use super::{outcome, servers};
+use crate::config::{Flag, ServerFlags};
 use crate::hosts::{Binary, Host, HostEntry, HostFile};
 use crate::user::environment::Environment;
 use crate::user::problem::Problem;
 use crate::user::text::shell_quote;
 use advice::Notes;
-pub use writer::Writer;
+pub use arguments::unset;
+pub use writer::{Writer, unused_variables};
 
 #[derive(Args)]
 pub struct Install {
@@ -29,7 +31,7 @@ pub struct Install {
     #[arg(value_name = "HOST", required_unless_present = "upgrade")]
     target: Option<HostList>,
     /// The name of the entry, and the server's MCP endpoint. With no URL, the name is that of an
-    /// entry to change, or of a server in the config file
+    /// entry to change, or any that `status` shows
     #[arg(value_name = "NAME [URL]")]
     words: Vec<String>,
     /// Install every server in the config file
@@ -63,6 +65,17 @@ impl Plan {
             file.check_writable()?;
         }
         Ok(())
+    }
+
+    /// Fails if an entry has the named server's name, and would go on running something else.
+    pub fn check_no_namesake(&self) -> Result<(), Error> {
+        match self.notes.namesakes.first() {
+            Some(label) => Err(Error::failed(
+                format!("the entry {label} has a server and flags of its own"),
+                "choose another name, or add --force to replace it",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// For a server that has just been reached.
@@ -135,25 +148,14 @@ impl Install {
         })
     }
 
-    /// Adds to just these entries of these hosts, whatever they are called, and makes no new one.
-    /// Another entry of the same name may be another server's.
-    pub fn plan_for(&self, hosts: &[Host], entries: &[HostEntry]) -> Result<Plan, Error> {
+    /// Changes just these entries, whatever they are called, and makes no new one. Another entry of
+    /// the same name may be another server's.
+    pub fn plan_for(&self, entries: &[HostEntry], unset: &[String]) -> Result<Plan, Error> {
         let binary = Binary::find(&self.edit.environment)?;
         let mut writer = Writer::new(&binary, &[], &self.flags, false, &self.edit);
-        let mut files = Vec::new();
-        for &host in hosts {
-            files.extend(HostFile::read_all(host, None, &self.edit.environment)?);
-        }
-        for file in &mut files {
-            for own in file.entries() {
-                let is_it = |entry: &HostEntry| {
-                    entry.host == own.host && entry.place == own.place && entry.value == own.value
-                };
-                if entries.iter().any(is_it) {
-                    writer.add_to(file, &own)?;
-                }
-            }
-        }
+        let files = edit::change_entries(entries, &self.edit.environment, |file, entry| {
+            writer.add_to(file, entry, unset)
+        })?;
         let notes = writer.finish();
         Ok(Plan {
             binary,
@@ -194,7 +196,10 @@ impl Install {
             if name.is_empty() || name.contains("://") {
                 return Err(writer::needs_name_and_url(host));
             }
-            host.check_name(&name)?;
+            match self.words.as_slice() {
+                [word] => host.check_name(servers::split_name(word).1)?,
+                _ => host.check_name(&name)?,
+            }
             return Ok(vec![name]);
         }
         if !self.words.is_empty() {
@@ -214,7 +219,7 @@ impl Install {
         Ok(names)
     }
 
-    /// A name alone changes an entry, unless it is that of a server in the config file.
+    /// Flags after an entry's name change that entry. A host that lacks it may be named by mistake.
     fn check_every_host_has_entry(
         &self,
         hosts: &[Host],
@@ -223,6 +228,9 @@ impl Install {
         let [name] = self.words.as_slice() else {
             return Ok(());
         };
+        if self.flags.given().iter().all(Flag::locates_config) {
+            return Ok(());
+        }
         let mut entries: Vec<_> = files.iter().flat_map(HostFile::entries).collect();
         entries.retain(|entry| entry.is_ours() && entry.name() == name);
         let mut lacking = hosts.to_vec();
@@ -234,7 +242,7 @@ impl Install {
         Err(Problem::new(
             format!("there is no entry {name} to change in {lacking}"),
             format!(
-                "add it with `mcp-ferry install {lacking} {} URL`, or name only the other hosts",
+                "copy it there with `mcp-ferry install {lacking} {}`, or name only the other hosts",
                 shell_quote(name)
             ),
         ))

@@ -2,8 +2,8 @@
 //!
 //! Outside a project, none of these changes anything.
 
+use crate::config::Flag;
 use crate::config::names::RUN;
-use crate::config::{Flag, ServerFlags};
 use crate::hosts::{HostEntry, HostFile, PrivateFiles};
 use crate::user::environment;
 use crate::user::problem::Problem;
@@ -54,43 +54,6 @@ pub fn add_project_flags(arguments: &mut Vec<String>, entry: &HostEntry) {
     if is_named && !names_file && root_word(entry).is_some() {
         arguments.extend(rooted(Flag::new("config", CONFIG_FILE), entry).to_words());
     }
-}
-
-/// The URL and the flags of the user's own server of that name, if the project has none. They are
-/// spelled out in the entry, since a colleague has another config file.
-pub fn users_server(
-    name: &str,
-    given: &ServerFlags,
-) -> Result<Option<(Vec<String>, ServerFlags)>, Problem> {
-    let environment = given.environment();
-    if environment.project().is_none() || given.has_server(name) {
-        return Ok(None);
-    }
-    let outside = environment.clone().with_project(None);
-    let users = ServerFlags::parse(&[])?.1.in_environment(outside.clone());
-    if !users.has_server(name) {
-        return Ok(None);
-    }
-    let mut server = users.command_line(&[name.into()])?;
-    // The user's `[defaults]` are their own taste.
-    let config = Flag::new("config", users.config_path()?.to_string_lossy());
-    let with_defaults = ServerFlags::parse(&[config.to_argument()])?
-        .1
-        .in_environment(outside);
-    let defaults = with_defaults.command_line(&server.words)?.flags;
-    // Each goes only once, since the server's own table may have it too.
-    for default in &defaults {
-        if let Some(index) = server.flags.iter().position(|flag| flag == default) {
-            server.flags.remove(index);
-        }
-    }
-    server.flags.extend(given.given());
-    let (_, flags) =
-        ServerFlags::parse(&Vec::from_iter(server.flags.iter().map(Flag::to_argument)))?;
-    Ok(Some((
-        server.words,
-        flags.in_environment(environment.clone()),
-    )))
 }
 
 fn root_word(entry: &HostEntry) -> Option<&'static str> {

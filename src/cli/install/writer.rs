@@ -6,17 +6,19 @@
 use serde_json::{Value, json};
 
 use super::advice::Notes;
+use super::source::Source;
 use super::{arguments, limits, shared};
 use crate::bridge::Route;
 use crate::cli::edit::{self, EditFlags};
 use crate::cli::exit::Error;
+use crate::cli::servers::{self, Place};
 use crate::config::names::{RUN, is_name};
 use crate::config::{CommandLine, Flag, ServerFlags, flag_list};
 use crate::hosts::portable::{self, Variables};
 use crate::hosts::{Binary, Host, HostEntry, HostFile, Native, PrivateFiles, mcp_remote};
 use crate::redact::Url;
 use crate::supervisor::Settings;
-use crate::user::environment::Environment;
+use crate::user::environment::{Environment, SECRETS_VARIABLE};
 use crate::user::problem::Problem;
 
 pub struct Writer<'a> {
@@ -26,6 +28,8 @@ pub struct Writer<'a> {
     flags: &'a ServerFlags,
     force: bool,
     edit: &'a EditFlags,
+    /// The variables of the entry that is copied, if one is.
+    copied: Variables,
     notes: Notes,
 }
 
@@ -49,13 +53,23 @@ impl<'a> Writer<'a> {
             flags,
             force,
             edit,
+            copied: Variables::new(),
             notes: Notes::default(),
         }
     }
 
-    /// Writes the entry `name` into whichever of one host's files has it, or else into the first.
-    pub fn write(&mut self, files: &mut [HostFile], name: &str) -> Result<(), Error> {
-        if self.url.is_empty() && !self.force && self.add_to_existing(files, name)? {
+    /// Writes an entry into whichever of one host's files has it, or else into the first. `word` is
+    /// its name, which without a URL may say where its server is, as in `cursor:wiki`.
+    pub fn write(&mut self, files: &mut [HostFile], word: &str) -> Result<(), Error> {
+        let (place, name) = match self.url {
+            [] => servers::split_name(word),
+            _ => (Place::Anywhere, word),
+        };
+        // Another host's entry stands for a URL and flags.
+        let is_elsewhere =
+            matches!(place, Place::Host(host) if files.iter().all(|file| file.host != host));
+        let may_add = self.url.is_empty() && !self.force && !is_elsewhere;
+        if may_add && self.add_to_existing(files, name)? {
             return Ok(());
         }
         for entry in files.iter().flat_map(HostFile::entries) {
@@ -65,10 +79,26 @@ impl<'a> Writer<'a> {
             }
         }
         let index = files.iter().position(|file| file.entry(name).is_some());
-        match files.get_mut(index.unwrap_or_default()) {
-            Some(file) => self.replace(file, name),
-            None => Ok(()),
+        let Some(file) = files.get_mut(index.unwrap_or_default()) else {
+            return Ok(());
+        };
+        if self.url.is_empty()
+            && let Some(source) = Source::find(word, self.flags)?
+        {
+            let mut writer = Writer::new(
+                self.binary,
+                &source.words,
+                &source.flags,
+                self.force,
+                self.edit,
+            );
+            writer.copied = source.variables;
+            writer.notes = std::mem::take(&mut self.notes);
+            writer.replace(file, name)?;
+            self.notes = writer.notes;
+            return Ok(());
         }
+        self.replace(file, name)
     }
 
     pub fn finish(mut self) -> Notes {
@@ -87,12 +117,12 @@ impl<'a> Writer<'a> {
     fn add_to_existing(&mut self, files: &mut [HostFile], name: &str) -> Result<bool, Error> {
         let is_configured = self.flags.server_names()?.iter().any(|own| own == name);
         let mut is_done = false;
-        for file in files {
+        for file in files.iter_mut() {
             for entry in file.entries() {
                 if !entry.is_ours() || entry.name() != name {
                     continue;
                 }
-                self.add_to(file, &entry)?;
+                self.add_to(file, &entry, &[])?;
                 if entry.is_for_project() {
                     // A server of the config file is still to be installed for all projects.
                     is_done |= !is_configured;
@@ -104,16 +134,46 @@ impl<'a> Writer<'a> {
                 }
             }
         }
+        if is_done || !is_configured {
+            return Ok(is_done);
+        }
+        // A host that has the server under another name needs no second entry.
+        for file in files {
+            for entry in file.entries() {
+                if !entry.is_for_project() && self.is_run_by(&entry, name) {
+                    self.add_to(file, &entry, &[])?;
+                    is_done = true;
+                }
+            }
+        }
         Ok(is_done)
     }
 
-    pub fn add_to(&mut self, file: &mut HostFile, old: &HostEntry) -> Result<(), Error> {
+    /// Whether `entry` runs the server `name` of our config file.
+    fn is_run_by(&self, entry: &HostEntry, name: &str) -> bool {
+        entry.args().iter().any(|word| word == name)
+            && entry.is_ours()
+            && entry.server_flags().is_ok_and(|(words, own)| {
+                words == [name] && own.config_path().ok() == self.flags.config_path().ok()
+            })
+    }
+
+    /// Takes the flags that `unset` names out of an entry of ours, and adds the given ones.
+    pub fn add_to(
+        &mut self,
+        file: &mut HostFile,
+        old: &HostEntry,
+        unset: &[String],
+    ) -> Result<(), Error> {
         let environment = self.flags.environment();
         let given = self.given();
         portable::check_variables(old.host, &[], &given, environment)?;
         let mut private = PrivateFiles::of(&file.path, old)?;
         // The private files are not written yet, so the arguments are checked with their secrets.
         let mut args = old.server_args();
+        for what in unset {
+            arguments::unset(&mut args, what, environment);
+        }
         let mut written_args = args.clone();
         for flag in &given {
             let flag = portable::flag(flag, environment, &mut self.notes.warnings);
@@ -129,11 +189,10 @@ impl<'a> Writer<'a> {
         shared::check_no_secret(file, &private)?;
         let args = shared::with_root_filled_in(args, old);
 
+        let before = Server::of(&old.server_args(), &old.environment);
         let server = match Server::as_with(&args, self.flags) {
             Ok(server) => server,
-            Err(problem) if Server::of(&old.server_args(), &old.environment).is_ok() => {
-                return Err(problem.into());
-            }
+            Err(problem) if before.is_ok() => return Err(problem.into()),
             // The entry may have a flag of a later version, or a config file of its own.
             Err(problem) => {
                 let warning = format!("{} could not be checked: {}", old.label(), problem.cause);
@@ -146,6 +205,9 @@ impl<'a> Writer<'a> {
             Ok(()) => {}
             Err(problem) if given.is_empty() => self.notes.warnings.push(problem.cause),
             Err(problem) => return Err(problem.into()),
+        }
+        if let Ok(before) = before {
+            private.discard(unused_variables(&before.command_line, &server.command_line));
         }
         let mut variables = Variables::new();
         if file.environment.project().is_some() {
@@ -182,15 +244,6 @@ impl<'a> Writer<'a> {
     }
 
     fn replace(&mut self, file: &mut HostFile, name: &str) -> Result<(), Error> {
-        if self.url.is_empty()
-            && let Some((url, flags)) = shared::users_server(name, self.flags)?
-        {
-            let mut writer = Writer::new(self.binary, &url, &flags, self.force, self.edit);
-            writer.notes = std::mem::take(&mut self.notes);
-            writer.replace(file, name)?;
-            self.notes = writer.notes;
-            return Ok(());
-        }
         let words = match self.url {
             [] if is_name(name) => vec![name.to_owned()],
             [] => return Err(needs_name_and_url(file.host).into()),
@@ -295,6 +348,7 @@ impl<'a> Writer<'a> {
         let mut variables =
             portable::variables(&server.command_line, &known, &mut self.notes.warnings);
         variables.retain(|name, _| !passed_on.contains_key(name));
+        variables.extend(self.copied.clone());
         self.record_variables(file, old, variables, private);
         Ok(())
     }
@@ -374,6 +428,7 @@ impl<'a> Writer<'a> {
         portable::check_files(&server.command_line, &mut self.notes.warnings);
         self.notes.warn_of_aws_variables(&server.settings);
         self.notes.suggest_login(&server.settings);
+        self.notes.suggest_review(&server.settings);
         self.notes
             .suggest_detaching(old, &server.settings, self.edit);
     }
@@ -393,9 +448,10 @@ impl<'a> Writer<'a> {
         if !variables.is_empty() {
             file.set(&old.place, &keys, json!(variables));
         }
-        if !private.is_empty() {
-            file.private_files.push(private);
+        if private.loses_last_variable() {
+            file.remove(&[&old.place[..], &keys, &[SECRETS_VARIABLE.into()]].concat());
         }
+        file.private_files.push(private);
         self.notes
             .warn_of_secrets(file, old, &file.entry_at(&old.place));
     }
@@ -422,6 +478,16 @@ impl Server {
         let (words, flags) = ServerFlags::parse(arguments)?;
         Self::new(&words, &flags.in_environment(environment.clone()))
     }
+}
+
+/// The variables that only the `old` command line refers to. A command may read any, so none then.
+pub fn unused_variables(old: &CommandLine, new: &CommandLine) -> Vec<String> {
+    if new.flags.iter().any(|flag| flag.command().is_some()) {
+        return Vec::new();
+    }
+    let needed = portable::referenced_variables(new);
+    let names = portable::referenced_variables(old).into_keys();
+    names.filter(|name| !needed.contains_key(name)).collect()
 }
 
 /// The guards of the entry's old server, which a new URL must not take away.

@@ -75,9 +75,7 @@ pub fn run(
         )?);
     }
 
-    let flags = ServerFlags::parse(&[])?
-        .1
-        .in_environment(edit.environment.clone());
+    let flags = ServerFlags::of(&[], &edit.environment)?;
     let mut editor = ConfigEditor::open(&flags)?;
     let mut reached = Vec::new();
     for group in native_servers::group(movable, &files, record) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{ConfigEditor, Content, Flag, Kind, ServerFlags};
+use crate::config::{ConfigEditor, Flag, Kind, ServerFlags};
 use crate::hosts::{HostEntry, HostFile, Migrations, Native, is_same_file};
 use crate::net;
 use crate::redact::Url;
@@ -10,8 +10,6 @@ use crate::user::problem::Problem;
 
 /// These say where a login's browser is sent. Each host has its own, and any one of them serves.
 const CALLBACK_FLAGS: [&str; 3] = ["host", "callback-port", "callback-path"];
-/// These choose an account, though their values hold no secret.
-const ACCOUNT_FLAGS: [&str; 4] = ["profile", "resource", "aws-sigv4", "client-credentials"];
 
 /// The entries that become one named server.
 pub struct Group {
@@ -107,7 +105,10 @@ impl Group {
         let url = server.words.concat();
         let ours = Identity::of(&self.url, &self.flags);
         let theirs = Identity::of(&url, &server.flags);
-        let mut credentials = server.flags.iter().filter(|flag| is_credential(flag));
+        let mut credentials = server
+            .flags
+            .iter()
+            .filter(|flag| flag.declaration().is_credential());
         ours.url == theirs.url
             && ours.flags.iter().all(|flag| theirs.flags.contains(flag))
             && credentials.all(|flag| ours.flags.contains(&one_spelling(flag)))
@@ -167,14 +168,6 @@ fn one_spelling(flag: &Flag) -> String {
             )
         }
         _ => flag.to_argument(),
-    }
-}
-
-fn is_credential(flag: &Flag) -> bool {
-    match flag.declaration().kind {
-        Kind::Header | Kind::Secret | Kind::Parameter | Kind::Json | Kind::Variable => true,
-        Kind::File(content) | Kind::Command(content) => content != Content::Public,
-        Kind::Plain | Kind::Url | Kind::OutputFile => ACCOUNT_FLAGS.contains(&flag.name.as_str()),
     }
 }
 

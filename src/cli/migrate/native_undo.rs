@@ -133,9 +133,7 @@ fn without_unused_servers(
     edit: &EditFlags,
     record: &Migrations,
 ) -> Result<ConfigEditor, Problem> {
-    let flags = ServerFlags::parse(&[])?
-        .1
-        .in_environment(edit.environment.clone());
+    let flags = ServerFlags::of(&[], &edit.environment)?;
     let mut editor = ConfigEditor::open(&flags)?;
     let mut entries: Vec<_> = edited.iter().flat_map(HostFile::entries).collect();
     for host in Host::all() {

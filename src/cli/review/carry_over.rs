@@ -93,10 +93,11 @@ fn agreed(all: &[Approved]) -> Approved {
 fn known_accounts(command_line: &CommandLine, settings: &Settings) -> BTreeSet<String> {
     let environment = settings.environment();
     let mut others = Vec::new();
-    let config = command_line.origin.iter();
-    let config = Vec::from_iter(config.map(|origin| format!("--config={}", origin.path)));
-    if let Ok((_, flags)) = ServerFlags::parse(&config) {
-        let flags = flags.in_environment(environment.clone());
+    let config = command_line
+        .origin
+        .as_ref()
+        .map(|origin| origin.path.as_str());
+    if let Ok(flags) = ServerFlags::of_config(config, environment) {
         for name in flags.server_names().unwrap_or_default() {
             others.extend(flags.settings(slice::from_ref(&name)));
         }

@@ -94,10 +94,16 @@ fn mark(row: &Row) -> String {
 fn hosts(row: &Row) -> String {
     let mut hosts = Vec::new();
     for installed in &row.hosts {
-        if installed.entry == row.name {
-            hosts.push(installed.host.clone());
-        } else {
-            hosts.push(format!("{} (as {})", installed.host, installed.entry));
+        let mut host = installed.host.clone();
+        if installed.entry != row.name {
+            host += &format!(" (as {})", installed.entry);
+        }
+        if let Some(folder) = &installed.project {
+            host += &format!(" (in {folder})");
+        }
+        // Some hosts read several files.
+        if !hosts.contains(&host) {
+            hosts.push(host);
         }
     }
     if hosts.is_empty() {

@@ -88,9 +88,7 @@ pub fn rows(config: Option<&str>, environment: &Environment) -> Result<Vec<Row>,
         }
     }
 
-    let config_flag = Vec::from_iter(config.map(|path| format!("--config={path}")));
-    let (_, flags) = ServerFlags::parse(&config_flag)?;
-    let flags = flags.in_environment(environment.clone());
+    let flags = ServerFlags::of_config(config, environment)?;
     let names = flags.server_names().unwrap_or_else(|problem| {
         warn(format!("{}; {}", problem.cause, problem.next));
         Vec::new()

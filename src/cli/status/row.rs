@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::history::{Advice, Histories, LoggedFailure, Moment};
 use crate::bridge::Route;
-use crate::cli::servers::{Server, is_full_name};
+use crate::cli::servers::{Place, Server, split_name};
 use crate::config::CommandLine;
 use crate::hosts::HostEntry;
 use crate::oauth::Summary;
@@ -36,6 +36,9 @@ pub struct Row {
 pub struct Installed {
     pub host: String,
     pub entry: String,
+    /// The folder for which alone Claude Code keeps the entry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<String>,
 }
 
 /// The tools that `--lock-tools` withheld when they were last listed.
@@ -57,6 +60,7 @@ impl Row {
             row.hosts.push(Installed {
                 host: entry.host.name().into(),
                 entry: entry.name().into(),
+                project: entry.project().map(String::from),
             });
         }
         if !row.is_configured
@@ -110,11 +114,14 @@ impl Row {
         self.name == other.name && identity(self) == identity(other)
     }
 
-    pub fn is_called(&self, name: &str) -> bool {
-        let is_entry =
-            |own: &Installed| own.entry == name || is_full_name(name, Some(&own.host), &own.entry);
-        let is_table = self.is_configured && is_full_name(name, None, &self.name);
-        self.name == name || is_table || self.hosts.iter().any(is_entry)
+    pub fn is_called(&self, word: &str) -> bool {
+        let (place, name) = split_name(word);
+        let mut entries = self.hosts.iter().filter(|own| own.entry == name);
+        match place {
+            Place::Anywhere => self.name == name || entries.next().is_some(),
+            Place::Config => self.is_configured && self.name == name,
+            Place::Host(host) => entries.any(|own| own.host == host.name()),
+        }
     }
 
     /// The `server` of its lines in the history.

@@ -49,6 +49,11 @@ impl Executable {
         Ok(command)
     }
 
+    /// Lets `command` take this process's place. So it returns only a failure, and no exit code.
+    pub fn hand_over_to(command: &mut Command) -> io::Result<u8> {
+        Err(command.exec())
+    }
+
     /// Starts this program with one argument. Its stdin is the child's end of a channel, and it
     /// inherits nothing else that is open.
     pub fn start_child(

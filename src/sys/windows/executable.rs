@@ -47,6 +47,12 @@ impl Executable {
         Ok(Command::new(self.path()))
     }
 
+    /// No program can take a process's place here, so this waits for `command`'s exit code.
+    pub fn hand_over_to(command: &mut Command) -> io::Result<u8> {
+        let code = command.status()?.code();
+        Ok(code.and_then(|code| code.try_into().ok()).unwrap_or(1))
+    }
+
     /// Starts this program with one argument. Its stdin is the child's end of a channel, and it
     /// inherits nothing else that is open.
     pub fn start_child(

@@ -389,3 +389,13 @@ fn debug_adds_the_bridges_log() {
         "{ran:?}"
     );
 }
+
+#[test]
+fn name_that_several_tools_have_is_a_warning() {
+    let server = Fixture::https();
+    let tool = |name| json!({"name": name, "inputSchema": {"type": "object"}});
+    super::offer(&server, json!([tool("twin"), tool("single"), tool("twin")]));
+    check(&server, &[])
+        .exits(0)
+        .says("several tools under one name, which hosts and guards may refuse: twin;");
+}

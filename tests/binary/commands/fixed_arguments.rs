@@ -224,3 +224,16 @@ fn check_shows_each_tools_fixed_arguments_and_a_rule_that_matches_nothing() {
     assert!(warnings.contains("takes regoin"), "{warnings}");
     assert!(!warnings.contains("project_id"), "{warnings}");
 }
+
+#[test]
+fn check_warns_of_a_value_of_the_wrong_type() {
+    let server = Fixture::https();
+    let properties = json!({"limit": {"type": "integer"}, "id": {"type": "string"}});
+    let schema = json!({"type": "object", "properties": properties});
+    super::offer(&server, json!([{"name": "search", "inputSchema": schema}]));
+    let check = |rule| run(command("check", &server, &["--fix-argument", rule])).exits(0);
+    check("search:limit=20")
+        .says("not of type integer, so write limit:=JSON for these tools: search");
+    check("*:id:=7").says("write id=TEXT");
+    check("search:limit:=20").never_says("not of type");
+}

@@ -1,5 +1,7 @@
 //! Faults put in the binary's way from outside: cut replies, failing system calls, low limits and a full disk.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod clock;
 mod cuts;
 #[cfg(target_os = "linux")]
 mod full_disk;

@@ -144,3 +144,34 @@ fn runs_at_once_lose_nothing() {
     });
     assert_eq!(read(&home, CONFIG).matches("[servers.s").count(), 8);
 }
+
+#[test]
+fn plain_403_is_reported_as_that_and_not_as_a_missing_login() {
+    let (server, home) = (Fixture::http(), Home::new());
+    server.on("initialize", |x| {
+        x.respond(403, "text/plain", "your network is blocked")
+    });
+    write_entries(&home, CURSOR, json!({"native": {"url": server.url()}}));
+    for command in [
+        &["add", "wiki", &server.url()][..],
+        &["migrate", "--native"],
+    ] {
+        let said = ends_with(1, ferry(&home, command).args(&["--no-browser"]));
+        assert_has(&said, "HTTP 403");
+        assert!(!said.contains("OAuth"), "{said}");
+    }
+}
+
+#[test]
+fn our_entry_of_that_name_with_a_url_of_its_own_takes_force() {
+    let home = Home::new();
+    run(
+        &home,
+        &["install", "cursor", "wiki", "https://other.invalid/mcp"],
+    );
+    let add = || ferry(&home, &["add", "wiki", URL, "--no-check", "--to=cursor"]);
+    assert_has(&ends_with(1, add()), "add --force");
+    assert!(!Path::new(&home.join(CONFIG)).exists());
+    ends_with(0, add().args(&["--force"]));
+    assert_eq!(entry(&home, CURSOR, "wiki")["args"], json!(["run", "wiki"]));
+}

@@ -311,3 +311,78 @@ fn migrate_moves_only_the_projects_entries_and_takes_them_back() {
     );
     assert!(!read(&home, PROJECT_CONFIG).contains("wiki"));
 }
+
+#[test]
+fn guard_of_the_users_server_is_shared_even_where_the_defaults_have_it_too() {
+    let home = home_with_project();
+    let guards = "read-only = true\ndeny-tool = 'drop_*'\nallow-tool = 'get_*'\n";
+    let config =
+        format!("[defaults]\ntimeout = 5\n{guards}[servers.wiki]\nurl = {URL:?}\n{guards}");
+    home.write(CONFIG, config);
+    ends_with(
+        0,
+        inside(&home, &["install", "claude-code", "wiki", "--project"]),
+    );
+    let args = json!([
+        URL,
+        "--read-only",
+        "--deny-tool",
+        "drop_*",
+        "--allow-tool",
+        "get_*"
+    ]);
+    assert_eq!(entry(&home, MCP_JSON, "wiki")["args"], args);
+}
+
+#[test]
+fn migrated_entry_gets_the_projects_guards() {
+    let (server, home) = (Fixture::http(), home_with_project());
+    home.write(PROJECT_CONFIG, "[defaults]\ndeny-tool = 'whoami'\n");
+    write_entries(&home, MCP_JSON, json!({"wiki": remote(&[&server.url()])}));
+    ends_with(0, inside(&home, &["migrate", "--project"]));
+    let tools = ends_with(0, inside(&home, &["tools", "wiki", "--project", "--json"]));
+    assert!(
+        tools.contains("echo") && !tools.contains(r#""name":"whoami""#),
+        "{tools}"
+    );
+}
+
+#[test]
+fn add_refuses_a_host_that_has_no_project_file() {
+    let home = home_with_project();
+    let add = inside(
+        &home,
+        &[
+            "add",
+            "wiki",
+            URL,
+            "--no-check",
+            "--project",
+            "--to=claude-desktop",
+        ],
+    );
+    assert_has(
+        &ends_with(2, add),
+        "no file that claude-desktop reads in this project",
+    );
+    assert_eq!(listing(&home, "app"), [".git", "src"]);
+}
+
+#[test]
+fn entry_is_copied_within_a_project_with_its_variables_unexpanded() {
+    let home = home_with_project();
+    let args = json!([URL, "--header", "X-Tenant:${TENANT}"]);
+    write_entries(
+        &home,
+        MCP_JSON,
+        json!({"wiki": {"command": "mcp-ferry", "args": args}}),
+    );
+    let install = inside(&home, &["install", "cursor", "wiki", "--project"]);
+    ends_with(0, install.env("TENANT", "blue"));
+    let expected =
+        json!({"command": "mcp-ferry", "args": args, "env": {"TENANT": "${env:TENANT}"}});
+    let copy = entry(&home, "app/.cursor/mcp.json", "wiki");
+    for key in ["command", "args", "env"] {
+        assert_eq!(copy[key], expected[key]);
+    }
+}

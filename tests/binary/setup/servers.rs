@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::add::{json_of, private_files};
 use super::{
-    CODEX, CONFIG, CURSOR, GEMINI, URL, assert_has, ends_with, entry, ferry, read, run,
+    CODEX, CONFIG, CURSOR, GEMINI, URL, assert_has, ends_with, entry, ferry, launch, read, run,
     write_entries,
 };
 use crate::fixture::Fixture;
@@ -292,4 +292,289 @@ fn set_takes_no_credential_along_to_another_origin() {
     assert_eq!(read(&home, CONFIG), before);
     ends_with(0, ferry(&home, &set).args(&["--unset=cap-file"]));
     assert_has(&read(&home, CONFIG), "other.example.com");
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "its command is for sh")]
+fn run_starts_a_hosts_entry_with_its_flags_variables_and_folder() {
+    let (server, home) = (Fixture::http(), Home::new());
+    home.write("work/start", "ec");
+    let mut own = ours(&[
+        &server.url(),
+        "--cap-command=echo $(cat start)$END",
+        "--deny-tool=big",
+    ]);
+    own["env"] = json!({"END": "ila", "PATH": "/usr/bin:/bin"});
+    own["cwd"] = home.join("work").into();
+    write_entries(&home, CURSOR, json!({"wiki": own}));
+    for words in [&["run", "wiki"][..], &["run", "cursor:wiki"], &["wiki"]] {
+        let mut host = ferry(&home, words).args(&["--deny-tool=progress"]).ready();
+        assert_eq!(host.call("whoami", json!({})).text(), "alice");
+        let tools = host.request("tools/list", json!({}));
+        let names = tools["result"]["tools"].as_array().unwrap().iter();
+        let names: Vec<_> = names.map(|tool| tool["name"].as_str().unwrap()).collect();
+        assert!(names.contains(&"echo") && !names.contains(&"big") && !names.contains(&"progress"));
+    }
+    home.write(
+        CONFIG,
+        format!("[servers.wiki]\nurl = '{}'\n", server.url()),
+    );
+    ferry(&home, &["run", "config:wiki"]).ready().assert_works();
+}
+
+#[test]
+fn run_puts_no_namesake_in_the_place_of_a_server_that_has_gone() {
+    let (server, home) = (Fixture::http(), Home::new());
+    let entries =
+        json!({"wiki": ours(&["run", "wiki"]), "a": ours(&["run", "b"]), "b": ours(&["run", "a"])});
+    write_entries(&home, CURSOR, entries);
+    write_entries(&home, GEMINI, json!({"wiki": ours(&[&server.url()])}));
+    for name in ["wiki", "a", "cursor:a"] {
+        assert_has(
+            &ends_with(2, ferry(&home, &["run", name])),
+            "neither a URL nor a name",
+        );
+    }
+    assert_eq!(server.connections(), 0);
+}
+
+#[test]
+fn install_copies_a_hosts_entry_with_secrets_of_its_own() {
+    let (server, home) = (Fixture::http(), Home::new());
+    let url = format!("{}?api_key=hunter2-url", server.url());
+    let install = ferry(
+        &home,
+        &["install", "cursor", "wiki", &url, "--deny-tool=big"],
+    );
+    let install = install.args(&["-HAuthorization: Bearer hunter2-typed", "-HX-Key:${KEY}"]);
+    ends_with(0, install.env("KEY", "hunter2-variable"));
+
+    let said = run(&home, &["install", "cursor,gemini", "wiki"]);
+    assert!(!(said + &read(&home, GEMINI)).contains("hunter2"));
+    run(&home, &["install", "codex", "cursor:wiki", "--read-only"]);
+    assert_has(&read(&home, CODEX), r#""--deny-tool", "big""#);
+    assert_has(&read(&home, CODEX), "--read-only");
+    run(&home, &["uninstall", "cursor", "wiki"]);
+
+    launch(&home, &entry(&home, GEMINI, "wiki"))
+        .ready()
+        .call("whoami", json!({}));
+    let call = server.wait_for("tools/call");
+    assert_eq!(call.header("authorization"), Some("Bearer hunter2-typed"));
+    assert_eq!(call.header("x-key"), Some("hunter2-variable"));
+    assert_has(&call.target, "api_key=hunter2-url");
+}
+
+#[test]
+fn install_copies_paths_from_the_entrys_folder_and_nothing_that_only_its_host_knows() {
+    let home = Home::new();
+    let mut own = ours(&[URL, "--cap-file=cap", "-HX-Key:${env:KEY}"]);
+    own["cwd"] = home.join("work").into();
+    let asking = ours(&[URL, "-HX-Key:${input:key}"]);
+    write_entries(&home, CURSOR, json!({"wiki": own, "asking": asking}));
+    run(&home, &["install", "gemini", "wiki"]);
+    let expected = json!([
+        URL,
+        "--cap-file",
+        home.join("work/cap"),
+        "--header",
+        "X-Key:${KEY}"
+    ]);
+    assert_eq!(entry(&home, GEMINI, "wiki")["args"], expected);
+    let install = ferry(&home, &["install", "gemini", "asking"]);
+    assert_has(&ends_with(2, install), "only its host can fill in");
+}
+
+#[test]
+fn renamed_entry_is_explained_and_gets_no_twin() {
+    let home = Home::new();
+    home.write(
+        CONFIG,
+        format!("[servers.gh]\nurl = '{URL}'\n[servers.gh-2]\nurl = '{URL}/2'\n"),
+    );
+    write_entries(&home, CURSOR, json!({"gh": ours(&["run", "gh-2"])}));
+    assert_has(
+        &ends_with(2, ferry(&home, &["remove", "gh"])),
+        "gh in the config file, and the entry gh in cursor, which runs the server gh-2",
+    );
+    run(&home, &["install", "all", "--all"]);
+    assert_eq!(entry(&home, CURSOR, "gh-2"), Value::Null);
+    assert_eq!(entry(&home, CURSOR, "gh")["args"], json!(["run", "gh-2"]));
+}
+
+#[test]
+fn status_tells_claude_codes_entries_apart() {
+    let home = Home::new();
+    let servers = json!({"wiki": ours(&[URL])});
+    let file = json!({"mcpServers": servers, "projects": {"/app": {"mcpServers": servers}}});
+    home.write(super::CLAUDE_CODE, file.to_string());
+    assert_has(
+        &run(&home, &["status"]),
+        "claude-code, claude-code (in /app)",
+    );
+}
+
+#[test]
+fn set_takes_no_oauth_client_parameter_or_key_along_to_another_origin() {
+    let home = Home::new();
+    let set = ["set", "wiki", "https://other.invalid/mcp"];
+    let client = r#"static-oauth-client-info = '{"client_id":"me"}'"#;
+    for (url, setting, key) in [
+        (URL, "authorize-param = 'tenant=a'", "authorize-param"),
+        (URL, client, "static-oauth-client-info"),
+        (
+            URL,
+            &format!("{client}\nprivate-key-file = 'key'"),
+            "private-key-file",
+        ),
+        (URL, "resource = 'https://mcp.invalid'", "resource"),
+        ("https://${UNSET}/mcp", "cap-file = 'token'", "cap-file"),
+    ] {
+        let before = format!("[servers.wiki]\nurl = '{url}'\n{setting}\n");
+        home.write(CONFIG, &before);
+        assert_has(&ends_with(2, ferry(&home, &set)), &format!("--unset {key}"));
+        assert_eq!(read(&home, CONFIG), before);
+    }
+
+    home.write(
+        CONFIG,
+        format!("[defaults]\nheader = 'X-Team: a'\n[servers.wiki]\nurl = '{URL}'\n"),
+    );
+    write_entries(
+        &home,
+        CURSOR,
+        json!({"wiki": ours(&["run", "wiki", "-HX-Key:${KEY}"])}),
+    );
+    let said = ends_with(2, ferry(&home, &set));
+    assert_has(&said, "`mcp-ferry set cursor:wiki --unset header`");
+    run(&home, &["set", "cursor:wiki", "--unset", "header"]);
+    run(&home, &set);
+}
+
+#[test]
+fn unset_removes_the_secrets_that_were_recorded_for_it() {
+    let secrets = |home: &Home| {
+        let folders = private_files(home).into_iter();
+        folders
+            .flat_map(|folder| fs::read_dir(folder).unwrap())
+            .count()
+    };
+    let headers = ["-HX-Key:${KEY}", "-HX-Token:${TOKEN}"];
+    for command in [
+        &["add", "wiki", URL, "--no-check", "--to=cursor"][..],
+        &[
+            "install",
+            "cursor",
+            "wiki",
+            URL,
+            "-HAuthorization: Bearer hunter2",
+        ],
+    ] {
+        let home = Home::new();
+        let first = ferry(&home, command).args(&headers);
+        ends_with(
+            0,
+            first
+                .env("KEY", "hunter2-key")
+                .env("TOKEN", "hunter2-token"),
+        );
+        let count = secrets(&home);
+        run(&home, &["set", "wiki", "--unset=header=X-Key", "--dry-run"]);
+        assert_eq!(secrets(&home), count);
+        run(&home, &["set", "wiki", "--unset=header=X-Key"]);
+        assert_eq!(secrets(&home), count - 1);
+        run(&home, &["set", "wiki", "--unset=header", "--read-only"]);
+        assert_eq!(secrets(&home), 0);
+        assert!(!read(&home, CURSOR).contains("secrets"));
+    }
+}
+
+#[test]
+fn unset_on_an_included_server_lists_no_keys() {
+    let home = Home::new();
+    home.write(CONFIG, "include = '~/team.toml'\n");
+    home.write(
+        "team.toml",
+        format!("[servers.wiki]\nurl = '{URL}'\nread-only = true\n"),
+    );
+    let said = ends_with(2, ferry(&home, &["set", "wiki", "--unset=read-only"]));
+    assert_has(&said, "tip: to lift a setting");
+}
+
+#[test]
+fn remove_takes_the_servers_own_comments_along_and_no_others() {
+    let home = Home::new();
+    let table = |name| format!("# {name}\n[servers.{name}]\n# where {name} is\nurl = '{URL}'\n");
+    let start = "#:schema config.json\n# all of mine\n\n";
+    home.write(
+        CONFIG,
+        format!("{start}{}\n{}\n{}", table("a"), table("b"), table("c")),
+    );
+    run(&home, &["remove", "b"]);
+    assert_eq!(
+        read(&home, CONFIG),
+        format!("{start}{}\n{}", table("a"), table("c"))
+    );
+    run(&home, &["remove", "a"]);
+    assert_eq!(read(&home, CONFIG), format!("{start}{}", table("c")));
+}
+
+#[test]
+fn purge_leaves_a_config_file_that_names_no_secret_of_ours() {
+    let home = Home::new();
+    run(
+        &home,
+        &[
+            "add",
+            "wiki",
+            URL,
+            "--no-check",
+            "-HX-Key: hunter2",
+            "--read-only",
+        ],
+    );
+    let before = read(&home, CONFIG);
+    run(&home, &["uninstall", "--purge", "--dry-run"]);
+    assert_eq!(read(&home, CONFIG), before);
+    run(&home, &["uninstall", "--purge", "--yes"]);
+    let table = format!("[servers.wiki]\nurl = \"{URL}\"\nread-only = true\n");
+    assert_eq!(read(&home, CONFIG), table);
+}
+
+#[test]
+fn bare_check_covers_an_entry_that_stands_in_for_its_table() {
+    let (server, home) = (Fixture::http(), Home::new());
+    let table = format!(
+        "[servers.wiki]\nurl = '{}'\ncap-file = 'cap'\nheader = 'X-Key:${{KEY}}'\n",
+        server.url()
+    );
+    home.write(CONFIG, table);
+    home.write(".config/mcp-ferry/cap", "token");
+    let mut own = ours(&["run", "wiki"]);
+    own["env"] = json!({"KEY": "the-entrys"});
+    write_entries(&home, CURSOR, json!({"wiki": own}));
+    assert_eq!(json_of(&home, 0, &["check"]).as_array().unwrap().len(), 1);
+    assert_eq!(
+        server.wait_for("tools/list").header("x-key"),
+        Some("the-entrys")
+    );
+}
+
+#[test]
+fn missing_lock_file_is_for_review_to_make() {
+    let (server, home) = (Fixture::http(), Home::new());
+    let said = run(
+        &home,
+        &[
+            "install",
+            "cursor",
+            "wiki",
+            &server.url(),
+            "--lock-file=tools.lock",
+        ],
+    );
+    assert!(!said.contains("create it"), "{said}");
+    let said = said.replace("` makes it", " --yes`");
+    ends_with(0, super::suggested(&home, &said, "mcp-ferry review"));
+    assert_has(&read(&home, "tools.lock"), "whoami");
 }
