@@ -1,8 +1,8 @@
 //! The steps that `install`, `uninstall` and `migrate` share: showing an edit, and saving it.
 
 use std::collections::HashSet;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use clap::Args;
 
@@ -13,7 +13,7 @@ use crate::hosts::{Binary, Host, HostEntry, HostFile, Migrations, PrivateFiles, 
 use crate::user::environment::Environment;
 use crate::user::problem::Problem;
 use crate::user::project;
-use crate::user::text::shell_quote;
+use crate::user::text::{self, shell_quote};
 
 #[derive(Args)]
 pub struct EditFlags {
@@ -36,10 +36,7 @@ impl EditFlags {
     }
 
     pub fn check_hosts(&self, hosts: &[Host]) -> Result<(), Problem> {
-        if self.file.is_some() && hosts.len() > 1 {
-            let cause = "a file belongs to one host, so --file cannot go with several";
-            return Err(Problem::new(cause, "name one host, or leave out --file"));
-        }
+        check_one_host(self.file.as_deref(), hosts)?;
         for host in hosts {
             if host
                 .files(self.file.as_deref(), &self.environment)?
@@ -53,6 +50,22 @@ impl EditFlags {
             }
         }
         Ok(())
+    }
+}
+
+pub fn check_one_host(named_file: Option<&Path>, hosts: &[Host]) -> Result<(), Problem> {
+    if named_file.is_some() && hosts.len() > 1 {
+        let cause = "a file belongs to one host, so --file cannot go with several";
+        return Err(Problem::new(cause, "name one host, or leave out --file"));
+    }
+    Ok(())
+}
+
+/// For a host's file that cannot be parsed or written.
+pub fn may_have_our_entries(path: &Path) -> bool {
+    match fs::read(path) {
+        Ok(bytes) => text::decode_lossy(&bytes).contains("mcp-ferry"),
+        Err(_) => true,
     }
 }
 

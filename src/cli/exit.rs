@@ -2,7 +2,9 @@
 
 use std::io::{self, IsTerminal};
 
-use super::terminal::{BAD, GOOD, eprint, escape_controls, paint, wrap_after};
+use serde_json::json;
+
+use super::terminal::{self, BAD, GOOD, eprint, escape_controls, paint, wrap_after};
 use crate::hosts::FileError;
 use crate::rpc::Failure;
 use crate::user::problem::Problem;
@@ -23,6 +25,17 @@ pub enum Error {
 impl Error {
     pub fn failed(cause: impl Into<String>, next: impl Into<String>) -> Self {
         Self::Failed(Problem::new(cause, next))
+    }
+
+    /// Under `--json`, the failure goes to stdout at once, where a script expects it.
+    pub fn reported(failure: Failure, as_json: bool) -> Self {
+        if !as_json {
+            return failure.into();
+        }
+        match terminal::print_json(json!({"error": failure.to_error()})) {
+            Ok(()) => Self::Silent(1),
+            Err(error) => error.into(),
+        }
     }
 
     /// Prints the error to stderr, and returns the exit code.

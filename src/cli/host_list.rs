@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use clap::builder::{PossibleValue, TypedValueParser, ValueParserFactory};
 use clap::{Arg, Command};
 
+use crate::config::names::is_url;
 use crate::hosts::Host;
 use crate::user::environment::Environment;
 use crate::user::problem::Problem;
@@ -57,9 +58,8 @@ impl HostList {
     /// An entry may be called like a host. So if the command `needs_name`, the word before the URL,
     /// or else the last word, is that name.
     pub fn take_from(&mut self, words: &mut Vec<String>, needs_name: bool) {
-        let is_url = |word: &String| word.contains("://") || word.starts_with("${");
         while let Some(host) = words.first().and_then(|word| Host::named(word)) {
-            if needs_name && words.get(1).is_none_or(is_url) {
+            if needs_name && words.get(1).is_none_or(|word| is_url(word)) {
                 return;
             }
             words.remove(0);

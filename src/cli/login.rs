@@ -1,26 +1,24 @@
-//! `mcp-ferry login`, `logout` and `logins`.
+//! `mcp-ferry login` and `logout`.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::thread;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use clap::Args;
 use serde_json::{Value, json};
 
 use super::exit::{Error, Exit};
-use super::outcome;
 use super::servers::{self, Sameness};
 use super::terminal::{self, BOLD, DIM, GOOD, eprint, escape_controls, one_line, paint, warn};
+use super::{logins, outcome};
 use crate::bridge::Route;
-use crate::config::ServerFlags;
+use crate::config::{Flag, ServerFlags};
 use crate::oauth::{self, Progress, Summary};
 use crate::rpc::{Failure, Level, LogEntry, Stage};
 use crate::supervisor::{Settings, remove_stored_lists};
-use crate::sys::{UnlimitedLines, keychain};
+use crate::sys::UnlimitedLines;
 use crate::user::environment::Environment;
 use crate::user::problem::Problem;
-use std::io::IsTerminal;
 
 #[derive(Args)]
 pub struct Login {
@@ -49,13 +47,6 @@ pub struct Logout {
 }
 
 #[derive(Args)]
-pub struct Logins {
-    /// Print {"logins": [...]}
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(Args)]
 struct Target {
     /// The callback's port, as --callback-port
     port: Option<String>,
@@ -72,13 +63,13 @@ impl Login {
         check_login_is_used(&settings)?;
         let keys = settings.bridge.config_keys.clone();
         let result = log_in(&settings, !self.no_browser);
-        let summary =
-            result.map_err(|failure| fail(keys.point_to_file(failure), self.target.json))?;
+        let summary = result
+            .map_err(|failure| Error::reported(keys.point_to_file(failure), self.target.json))?;
         if self.target.json {
             terminal::print_json(json!(summary))?;
         } else {
             let logged_in = paint(GOOD, "Logged in");
-            terminal::print(format!("{logged_in} to {}", describe(&summary)))?;
+            terminal::print(format!("{logged_in} to {}", logins::describe(&summary)))?;
         }
         if let Some(folder) = unusual_state_home(self.target.flags.environment()) {
             let note = format!(
@@ -110,7 +101,7 @@ impl Logout {
                 .settings(self.server.as_deref().unwrap_or_default())?,
         };
         let keys = settings.bridge.config_keys.clone();
-        let fail = |failure| fail(keys.point_to_file(failure), self.target.json);
+        let fail = |failure| Error::reported(keys.point_to_file(failure), self.target.json);
         let login = usable_login(settings.clone()).map_err(fail)?;
         let logout = match &self.key {
             Some(key) => login.log_out_by_key(key, &mut show_warning),
@@ -118,11 +109,7 @@ impl Logout {
         };
         let logout = logout.map_err(fail)?;
         if logout.removed {
-            remove_stored_lists(&settings);
-            record(
-                &settings,
-                LogEntry::new(Level::Info, "logged-out", "logged out"),
-            );
+            after_logout(&settings);
         }
         if self.target.json {
             terminal::print_json(json!(logout))?;
@@ -135,7 +122,7 @@ impl Logout {
 
     /// The settings for the server of the stored login with this key.
     fn settings_of_stored(&self, key: &str) -> Result<Settings, Error> {
-        let fail = |failure| fail(failure, self.target.json);
+        let fail = |failure| Error::reported(failure, self.target.json);
         let logins = oauth::stored_logins(self.target.flags.environment(), drop).map_err(fail)?;
         let Some(stored) = logins.into_iter().find(|login| login.key == key) else {
             let cause = "no login that can be opened has that key";
@@ -146,42 +133,6 @@ impl Logout {
             )));
         };
         Ok(settings_of(&stored, &self.target.flags)?)
-    }
-}
-
-impl Logins {
-    pub fn run(self, environment: &Environment) -> Exit {
-        let logins = oauth::stored_logins(environment, |failure| warn(failure.to_string()))
-            .map_err(|failure| fail(failure, self.json))?;
-        let users = users_of_logins(environment)?;
-        let used_by = |login: &Summary| -> Vec<&str> {
-            let own = users.iter().filter(|(key, _)| *key == login.key);
-            own.map(|(_, name)| name.as_str()).collect()
-        };
-        if self.json {
-            let mut listed = Vec::new();
-            for login in &logins {
-                let mut object = json!(login);
-                if !used_by(login).is_empty() {
-                    object["used_by"] = used_by(login).into();
-                }
-                listed.push(object);
-            }
-            terminal::print_json(json!({"logins": listed}))?;
-            return Ok(0);
-        }
-        if logins.is_empty() {
-            terminal::print("There are no logins.")?;
-        }
-        for login in &logins {
-            let remove = row("remove", &login.logout_command());
-            let mut text = describe(login);
-            if !used_by(login).is_empty() {
-                text += &row("used by", &used_by(login).join(", "));
-            }
-            terminal::print(text + &remove)?;
-        }
-        Ok(0)
     }
 }
 
@@ -198,9 +149,7 @@ impl Target {
 fn settings_of(stored: &Summary, flags: &ServerFlags) -> Result<Settings, Problem> {
     let mut command_line = flags.command_line(std::slice::from_ref(&stored.server))?;
     // Nothing goes to the server, and a login over plain HTTP was allowed when it was made.
-    command_line
-        .flags
-        .extend(ServerFlags::parse(&["--allow-http".into()])?.1.given());
+    command_line.flags.push(Flag::switch("allow-http"));
     let mut settings = command_line.settings()?;
     settings.oauth.profile = stored.profile.clone();
     Ok(settings)
@@ -221,11 +170,7 @@ pub fn log_out_of_all(flags: &ServerFlags) -> Result<Value, Error> {
             .log_out_by_key(&stored.key, &mut show_warning)
         {
             Ok(logout) => {
-                remove_stored_lists(&settings);
-                record(
-                    &settings,
-                    LogEntry::new(Level::Info, "logged-out", "logged out"),
-                );
+                after_logout(&settings);
                 terminal::print(describe_logout(&logout, &one_line(&stored.server)))?;
                 ended.push(json!({"server": stored.server, "profile": stored.profile, "revoked": logout.revoked}));
             }
@@ -245,6 +190,14 @@ pub fn log_out_of_all(flags: &ServerFlags) -> Result<Value, Error> {
     Ok(json!({"logins": ended}))
 }
 
+fn after_logout(settings: &Settings) {
+    remove_stored_lists(settings);
+    record(
+        settings,
+        LogEntry::new(Level::Info, "logged-out", "logged out"),
+    );
+}
+
 fn describe_logout(logout: &oauth::Logout, server: &str) -> String {
     if !logout.removed {
         format!("There is no login to {server} with these flags; `mcp-ferry logins` lists all.")
@@ -255,37 +208,17 @@ fn describe_logout(logout: &oauth::Logout, server: &str) -> String {
     }
 }
 
-/// The key of each known server's login, with the name that means that server.
-fn users_of_logins(environment: &Environment) -> Result<Vec<(String, String)>, Problem> {
-    let flags = ServerFlags::of(&[], environment)?;
-    let mut known = servers::configured(&flags.server_names().unwrap_or_default(), &flags);
-    known.extend(servers::installed(servers::our_entries(environment, drop)));
-    let mut users = Vec::new();
-    for server in known {
-        if let Ok(settings) = server.settings()
-            && settings.bridge.routes.uses_login()
-            && let Ok(key) = settings.login().key()
-            && !users.contains(&(key.clone(), server.name.clone()))
-        {
-            users.push((key, server.name));
-        }
-    }
-    Ok(users)
-}
-
 /// Logs in on the terminal, and notes the result in the history.
 pub fn log_in(settings: &Settings, opens_browser: bool) -> Result<Summary, Failure> {
     let result = usable_login(settings.clone()).and_then(|login| prompt(&login, opens_browser));
     if result.is_ok() {
         remove_stored_lists(settings);
     }
-    record(
-        settings,
-        match &result {
-            Ok(_) => LogEntry::new(Level::Info, "logged-in", "logged in"),
-            Err(failure) => LogEntry::failure(Level::Error, "login-failed", failure),
-        },
-    );
+    let entry = match &result {
+        Ok(_) => LogEntry::new(Level::Info, "logged-in", "logged in"),
+        Err(failure) => LogEntry::failure(Level::Error, "login-failed", failure),
+    };
+    record(settings, entry);
     result
 }
 
@@ -353,17 +286,6 @@ fn check_login_is_used(settings: &Settings) -> Result<(), Problem> {
     ))
 }
 
-/// Under `--json`, the failure goes to stdout at once, where a script expects it.
-fn fail(failure: Failure, as_json: bool) -> Error {
-    if !as_json {
-        return failure.into();
-    }
-    match terminal::print_json(json!({"error": failure.to_error()})) {
-        Ok(()) => Error::Silent(1),
-        Err(error) => error.into(),
-    }
-}
-
 fn show_prompt(entry: &LogEntry) {
     let field = |name| entry.fields.get(name)?.as_str().map(escape_controls);
     let url = field("url").unwrap_or_default();
@@ -418,73 +340,6 @@ fn show_warning(progress: Progress) {
     {
         warn(&entry.message);
     }
-}
-
-fn describe(login: &Summary) -> String {
-    let mut text = paint(BOLD, one_line(&login.server));
-    let mut add_row = |name: &str, value: &str| text += &row(name, value);
-    if let Some(profile) = &login.profile {
-        add_row("profile", profile);
-    }
-    for line in login
-        .selection
-        .iter()
-        .flat_map(|selection| &selection.selected_by)
-    {
-        add_row("with", line);
-    }
-    if let Some(issuer) = &login.issuer {
-        add_row("issuer", issuer);
-    }
-    let scopes = login.scopes.to_string();
-    if !scopes.is_empty() {
-        add_row("scopes", &scopes);
-    }
-    add_row("token", &describe_token(login));
-    if login.encrypted {
-        add_row(
-            "store",
-            &format!("encrypted with a key in {}", keychain::NAME),
-        );
-    }
-    text
-}
-
-fn row(name: &str, value: &str) -> String {
-    let name = paint(DIM, terminal::pad(name, 9));
-    format!("\n  {name}{}", one_line(value))
-}
-
-pub fn describe_token(login: &Summary) -> String {
-    let mut token = describe_expiry(login.expires_at);
-    if login.refreshable {
-        token += ", and can be refreshed";
-    }
-    token
-}
-
-/// `expires_at` is in seconds since 1970.
-fn describe_expiry(expires_at: Option<u64>) -> String {
-    let Some(seconds) = expires_at else {
-        return "has no known end".into();
-    };
-    // The limit keeps an absurd time from overflowing the clock.
-    let expiry = UNIX_EPOCH + Duration::from_secs(seconds.min(u32::MAX.into()));
-    match expiry.duration_since(SystemTime::now()) {
-        Ok(time_left) => format!("expires in {}", roughly(time_left)),
-        Err(_) => "has expired".into(),
-    }
-}
-
-/// The time in the largest unit of which it has at least two, as in "90 minutes" or "3 days".
-pub fn roughly(time: Duration) -> String {
-    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
-    let (seconds, unit) = units
-        .into_iter()
-        .find(|(seconds, _)| time.as_secs() >= 2 * seconds)
-        .unwrap_or((1, "second"));
-    let number = time.as_secs() / seconds;
-    terminal::count(number.try_into().unwrap_or(usize::MAX), unit)
 }
 
 /// `XDG_STATE_HOME`, if it is not the default. Hosts do not pass that variable on.

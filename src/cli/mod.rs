@@ -18,6 +18,7 @@ mod inner_bridge;
 mod install;
 mod listing;
 mod login;
+mod logins;
 mod logs;
 mod manual;
 mod migrate;
@@ -123,7 +124,7 @@ enum Command {
     Logout(login::Logout),
     /// List the stored logins
     #[command(after_help = examples(&["logins --json"]))]
-    Logins(login::Logins),
+    Logins(logins::Logins),
     /// Print a shell's completion script
     #[command(after_help = examples(&["completions zsh > ~/.zfunc/_mcp-ferry"]))]
     Completions(manual::Completions),

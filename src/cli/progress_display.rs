@@ -9,7 +9,7 @@ use super::exit::Error;
 use super::host_era::HostEra;
 use super::inner_bridge::{BridgeOptions, Purpose};
 use super::request_error::RequestError;
-use super::session::{Session, SideMessage, is_servers_refusal};
+use super::session::{Session, SideMessage};
 use super::terminal::{ACCENT, BAD, DIM, WARNING, eprint, escape_controls, one_line, paint};
 use crate::config::CommandLine;
 use crate::oauth::URL_EVENT;
@@ -55,7 +55,7 @@ pub fn open_for_listing(
     session.declare_every_capability();
     let server = match session.open(era) {
         // An older server may refuse a capability that it does not know.
-        Err(RequestError::Rpc(error)) if is_servers_refusal(&error) => {
+        Err(RequestError::Rpc(error)) if error.is_servers_refusal() => {
             session = start_session(command_line.clone(), purpose)?;
             session.open(era)?
         }

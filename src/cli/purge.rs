@@ -14,7 +14,6 @@ use crate::config::{ConfigEditor, ServerFlags};
 use crate::hosts::{Host, HostFile, Migrations, is_same_file};
 use crate::oauth;
 use crate::user::environment::{Environment, Folder};
-use crate::user::text;
 
 const FOLDERS: [(Folder, &str); 3] = [
     (
@@ -122,12 +121,7 @@ fn without_our_entries(environment: &Environment) -> Result<Vec<HostFile>, Error
         }
         let mut file = match HostFile::read(host, path.clone(), environment) {
             Ok(file) => file,
-            Err(_)
-                if fs::read(&path)
-                    .is_ok_and(|bytes| !text::decode_lossy(&bytes).contains("mcp-ferry")) =>
-            {
-                continue;
-            }
+            Err(_) if !edit::may_have_our_entries(&path) => continue,
             Err(error) => return Err(error.into()),
         };
         for entry in file.entries().iter().filter(|entry| entry.is_ours()) {

@@ -27,6 +27,18 @@ pub struct RpcError {
     pub json: Value,
 }
 
+impl RpcError {
+    /// Whether the server has answered, and has refused the request itself and not our credential.
+    pub fn is_servers_refusal(&self) -> bool {
+        let status = self.http.as_ref().map(|http| http.status);
+        match self.stage {
+            None => true,
+            Some(Stage::Auth | Stage::Credential) => false,
+            Some(_) => status.is_some_and(|status| !matches!(status, 401 | 403)),
+        }
+    }
+}
+
 impl RequestError {
     /// Reads the `error` member of a reply.
     pub fn from_reply(error: Value) -> Self {

@@ -10,7 +10,7 @@ use std::{env, slice};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::config::names::is_name;
+use crate::config::names::{is_name, is_url};
 use crate::config::variables::{FOLDER_VARIABLES, LOGIN_VARIABLES};
 use crate::config::{CommandLine, Merge, ServerFlags};
 use crate::hosts::{Host, HostEntry, HostFile};
@@ -87,15 +87,21 @@ impl Server {
     }
 
     /// Whether every variable that it needs is set.
-    pub fn is_complete(&self) -> bool {
+    fn is_complete(&self) -> bool {
         self.settings().is_ok_and(|own| {
             let headers = own.headers.load(&own.bridge.server, own.environment());
             own.bridge.fault.is_none() && headers.is_ok()
         })
     }
 
+    /// Whether it is a server of the config file whose variables are set only in one of `entries`.
+    pub fn relies_on(&self, entries: &[Self]) -> bool {
+        let completes = |entry: &Self| entry.runs(self) && entry.is_complete();
+        self.is_table && !self.is_complete() && entries.iter().any(completes)
+    }
+
     /// Whether it is an entry that runs the server of this `table`.
-    pub fn runs(&self, table: &Self) -> bool {
+    fn runs(&self, table: &Self) -> bool {
         self.name == table.name && self.config == table.config
     }
 
@@ -170,18 +176,26 @@ pub fn in_this_terminal(
         .beneath(given)
 }
 
+/// Fails if the host could not start the entry in its folder.
+pub fn check_folder(entry: &HostEntry) -> Result<(), Problem> {
+    match entry.folder() {
+        Some(folder) if !folder.is_dir() => Err(unusable_folder(&folder, "does not exist")),
+        _ => Ok(()),
+    }
+}
+
 /// Moves this process to the entry's folder, if it has one.
 pub fn enter_folder(entry: &HostEntry) -> Result<(), Problem> {
     let Some(folder) = entry.folder() else {
         return Ok(());
     };
-    env::set_current_dir(&folder).map_err(|error| {
-        let cause = format!(
-            "the entry's folder {} cannot be used: {error}",
-            folder.display()
-        );
-        Problem::new(cause, "create it, or change the entry's \"cwd\"")
-    })
+    env::set_current_dir(&folder)
+        .map_err(|error| unusable_folder(&folder, &format!("cannot be used: {error}")))
+}
+
+fn unusable_folder(folder: &path::Path, why: &str) -> Problem {
+    let cause = format!("the entry's folder {} {why}", folder.display());
+    Problem::new(cause, "create it, or change the entry's \"cwd\"")
 }
 
 /// Every entry that runs mcp-ferry. `report` is told why a host's file cannot be read.
@@ -235,6 +249,13 @@ pub fn in_project(environment: &Environment) -> Vec<ProjectServer> {
         }
     }
     found
+}
+
+/// The config file's servers, and then the entries' ones. A file that cannot be read has none.
+pub fn all(flags: &ServerFlags) -> Vec<Server> {
+    let mut all = configured(&flags.server_names().unwrap_or_default(), flags);
+    all.extend(installed(our_entries(flags.environment(), drop)));
+    all
 }
 
 /// The config file's servers of these names, read with `flags`.
@@ -324,16 +345,9 @@ pub fn command_line(
         return as_given();
     }
     let mut meanings = meanings(word, flags)?;
-    // The variables that the config file's server needs may be set only in its entries.
-    let lacks_variable = |table: &Server| {
-        !table.is_complete()
-            && meanings
-                .iter()
-                .any(|one| one.runs(table) && one.is_complete())
-    };
     if meanings
         .first()
-        .is_some_and(|first| first.is_table && lacks_variable(first))
+        .is_some_and(|first| first.relies_on(&meanings))
     {
         meanings.retain(|one| one.config.is_none() || one.is_complete());
     }
@@ -393,7 +407,7 @@ pub fn split_name(word: &str) -> (Place, &str) {
 
 /// Whether `word` is a URL, or the record of a launch, and so no name.
 fn is_address(word: &str) -> bool {
-    word.contains("://") || word.starts_with("${") || Record::is_named_by(word)
+    is_url(word) || Record::is_named_by(word)
 }
 
 fn names_config_file(flags: &ServerFlags) -> bool {

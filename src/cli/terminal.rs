@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 
@@ -129,4 +130,15 @@ pub fn is_interactive() -> bool {
 /// "1 tool", "2 tools".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The time in the largest unit of which it has at least two, as in "90 minutes" or "3 days".
+pub fn roughly(time: Duration) -> String {
+    let units = [(86_400, "day"), (3600, "hour"), (60, "minute")];
+    let (seconds, unit) = units
+        .into_iter()
+        .find(|(seconds, _)| time.as_secs() >= 2 * seconds)
+        .unwrap_or((1, "second"));
+    let number = time.as_secs() / seconds;
+    count(number.try_into().unwrap_or(usize::MAX), unit)
 }

@@ -33,3 +33,8 @@ pub fn is_name(word: &str) -> bool {
     let is_allowed = |character: char| character.is_alphanumeric() || "-_".contains(character);
     word.starts_with(char::is_alphanumeric) && word.chars().all(is_allowed)
 }
+
+/// Whether the word is meant as a URL, which may come from a variable.
+pub fn is_url(word: &str) -> bool {
+    word.contains("://") || word.starts_with("${")
+}

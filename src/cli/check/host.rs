@@ -10,10 +10,10 @@ use std::{env, fs, io};
 
 use super::report::Report;
 use super::steps;
-use crate::cli::edit;
 use crate::cli::exit::Error;
 use crate::cli::host_era::HostEra;
 use crate::cli::terminal::warn;
+use crate::cli::{edit, servers};
 use crate::hosts::{Host, HostEntry, HostFile, mcp_remote};
 use crate::user::environment::Environment;
 use crate::user::problem::{Problem, did_you_mean};
@@ -141,11 +141,8 @@ pub fn check_entry(entry: &HostEntry, upgrade: &str) -> Report {
 /// `reinstall` is the advice for a program that does not start or gives no report.
 fn run_own_check(entry: &HostEntry, reinstall: &str) -> Result<Report, Problem> {
     entry.check_starts_bridge()?;
+    servers::check_folder(entry)?;
     let output = run(entry, &["check", "--json"], &entry.server_args()).map_err(|error| {
-        if let Some(folder) = entry.folder().filter(|folder| !folder.is_dir()) {
-            let cause = format!("the entry's folder {} does not exist", folder.display());
-            return Problem::new(cause, "create it, or change the entry's \"cwd\"");
-        }
         let cause = format!("the host cannot start {}: {error}", entry.command());
         Problem::new(cause, reinstall)
     })?;

@@ -23,11 +23,10 @@ use super::exit::{Error, Exit};
 use super::host_era::HostEra;
 use super::host_list::HostList;
 use super::servers::{self, Sameness};
-use super::terminal;
+use super::{edit, terminal};
 use crate::approvals::Definition;
-use crate::config::Declare;
-use crate::config::ServerFlags;
 use crate::config::names::is_name;
+use crate::config::{Declare, ServerFlags};
 use crate::hosts::Host;
 use crate::rpc::JsonBuf;
 use crate::supervisor::Settings;
@@ -90,10 +89,7 @@ impl Check {
         if let [host] = hosts {
             return check(*host);
         }
-        if self.file.is_some() {
-            let cause = "a file belongs to one host, so --file cannot go with several";
-            return Err(Problem::new(cause, "name one host, or leave out --file").into());
-        }
+        edit::check_one_host(self.file.as_deref(), hosts)?;
         let mut entries = servers::our_entries(self.flags.environment(), terminal::warn);
         entries.retain(|entry| name.is_none_or(|name| name == entry.name()));
         let mut reports = Vec::new();
@@ -157,12 +153,7 @@ impl Check {
             terminal::warn,
         ));
         // A server whose variables are set only in its entries is checked through those.
-        all.retain(|table| {
-            table.is_complete()
-                || !installed
-                    .iter()
-                    .any(|one| one.runs(table) && one.is_complete())
-        });
+        all.retain(|table| !table.relies_on(&installed));
         let mut seen: Vec<_> = all
             .iter()
             .map(|table| table.identity(Sameness::Calls))

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use crate::bridge::Route;
-use crate::cli::edit::EditFlags;
+use crate::cli::edit::{self, EditFlags};
 use crate::config::names::is_name;
 use crate::credential::Origin;
+use crate::credential::aws::Keys;
 use crate::hosts::{HostEntry, HostFile, secrets};
 use crate::store::selector::{Purpose, Selector};
 use crate::supervisor::Settings;
@@ -48,7 +49,7 @@ impl Notes {
     pub fn warn_of_aws_variables(&mut self, settings: &Settings) {
         let own = settings.bridge.routes.own(Route::DEFAULT);
         if own.is_some_and(|own| own.origin == Origin::Aws { profile: None })
-            && crate::credential::aws::Keys::from_variables(settings.environment()).is_some()
+            && Keys::from_variables(settings.environment()).is_some()
         {
             self.warnings.push("the AWS keys in your variables are not recorded, so the host will use the aws command's profile; choose one with --aws-profile".into());
         }
@@ -70,7 +71,7 @@ impl Notes {
                 self.warnings.push(format!(
                 "{} runs the server {name}, which is no longer in the config file; remove it with {}",
                 entry.label(),
-                crate::cli::edit::command(&arguments, edit.file.as_deref(), &edit.environment)
+                edit::command(&arguments, edit.file.as_deref(), &edit.environment)
             ));
             }
         }
@@ -160,5 +161,5 @@ fn install_command(entry: &HostEntry, flags: &str, edit: &EditFlags) -> String {
         entry.host,
         shell_quote(entry.name())
     );
-    crate::cli::edit::command(&arguments, edit.file.as_deref(), &edit.environment)
+    edit::command(&arguments, edit.file.as_deref(), &edit.environment)
 }

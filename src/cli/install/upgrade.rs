@@ -1,6 +1,5 @@
 //! `mcp-ferry install --upgrade`: points every entry that runs mcp-ferry at this binary.
 
-use std::fs;
 use std::path::Path;
 
 use serde_json::json;
@@ -11,7 +10,6 @@ use crate::cli::outcome;
 use crate::cli::terminal::{self, warn};
 use crate::hosts::{Binary, FileError, Host, HostFile, is_same_file};
 use crate::user::environment::Environment;
-use crate::user::text;
 
 /// With no `hosts`, it is all of them. A file that cannot be changed does not hold the others back.
 pub fn run(hosts: &[Host], flags: &EditFlags, as_json: bool) -> Exit {
@@ -32,7 +30,7 @@ pub fn run(hosts: &[Host], flags: &EditFlags, as_json: bool) -> Exit {
             }
             match upgraded(host, &path, &binary, environment) {
                 Ok(file) => files.extend(file),
-                Err(FileError(why)) if may_have_our_entries(&path) => {
+                Err(FileError(why)) if edit::may_have_our_entries(&path) => {
                     warn(format!("{}; {}", why.cause, why.next));
                     exit_code = 1;
                 }
@@ -75,12 +73,4 @@ fn upgraded(
         file.check_writable()?;
     }
     Ok((!entries.is_empty()).then_some(file))
-}
-
-/// For a file that cannot be parsed or written.
-fn may_have_our_entries(path: &Path) -> bool {
-    match fs::read(path) {
-        Ok(bytes) => text::decode_lossy(&bytes).contains("mcp-ferry"),
-        Err(_) => true,
-    }
 }

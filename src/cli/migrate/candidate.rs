@@ -8,6 +8,7 @@ use super::accounts::Accounts;
 use super::login::{self, EntryLogin};
 use crate::hosts::{Binary, HostEntry, HostFile, Migration, portable};
 use crate::user::problem::Problem;
+use crate::user::project::CONFIG_FILE;
 
 const WHY_ASSUME_PKCE: &str = "providers such as Entra ID and Cognito support PKCE without \
                                listing it, and mcp-remote went on with them";
@@ -38,7 +39,7 @@ impl Candidate {
     /// Adds the flags with which it logs in as it did under mcp-remote.
     pub fn add_flags(&mut self, accounts: &mut Accounts) -> Result<(), Problem> {
         let project = self.entry.environment.project();
-        if project.is_some_and(|root| root.join(crate::user::project::CONFIG_FILE).exists()) {
+        if project.is_some_and(|root| root.join(CONFIG_FILE).exists()) {
             self.add_flag(&["--project"], "the project's default guards apply to it");
         }
         let Some(login) = &self.login else {

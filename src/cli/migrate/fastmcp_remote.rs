@@ -86,8 +86,8 @@ fn translate(theirs: &[String], folder: Option<&String>) -> Result<Vec<String>, 
     Ok(ours)
 }
 
-/// fastmcp-remote takes such a URL with no flag.
-fn is_remote_http(word: &str) -> bool {
+/// Whether the word is a URL for which we need `--allow-http`, and other clients no flag.
+pub fn is_remote_http(word: &str) -> bool {
     Url::parse(word).is_ok_and(|url| {
         url.scheme() == "http" && url.host().is_some_and(|host| !is_loopback(&host))
     })

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::fastmcp_remote::is_remote_http;
 use crate::config::{ConfigEditor, Flag, Kind, ServerFlags};
 use crate::hosts::{HostEntry, HostFile, Migrations, Native, is_same_file};
-use crate::net;
 use crate::redact::Url;
 use crate::user::problem::Problem;
 
@@ -32,7 +32,8 @@ pub fn group(entries: Vec<(usize, Native)>, files: &[HostFile], record: &Migrati
     let mut groups: Vec<Group> = Vec::new();
     for (index, native) in entries {
         let mut flags = native.flags.clone();
-        if is_plain_http_elsewhere(&native.url) {
+        // The host has used such a URL all along.
+        if is_remote_http(&native.url) {
             flags.push(Flag::switch("allow-http"));
         }
         // A host keeps a login for each entry, so its second entry of one server is another account.
@@ -169,13 +170,6 @@ fn one_spelling(flag: &Flag) -> String {
         }
         _ => flag.to_argument(),
     }
-}
-
-/// The host has used such a URL all along.
-fn is_plain_http_elsewhere(url: &str) -> bool {
-    Url::parse(url).is_ok_and(|url| {
-        url.scheme() == "http" && url.host().is_some_and(|host| !net::is_loopback(&host))
-    })
 }
 
 /// An entry may have any name, and a server may not.

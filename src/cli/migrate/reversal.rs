@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::fastmcp_remote;
 use crate::config::flag_list;
+use crate::config::names::is_url;
 use crate::hosts::{FileError, HostEntry, HostFile, Migration, mcp_remote};
 use crate::user::problem::Problem;
 
@@ -22,10 +23,7 @@ pub fn check_possible(migration: &Migration, entry: &HostEntry) -> Result<(), Pr
     }
     let old = old_invocation(migration)?.arguments;
     let new = without_added_flags(migration, entry);
-    if !new
-        .iter()
-        .any(|word| word.contains("://") || word.starts_with("${"))
-    {
+    if !new.iter().any(|word| is_url(word)) {
         let cause = "it now names a server of the config file, which mcp-remote does not read";
         return Err(Problem::new(cause, "give it a URL, and run this again"));
     }

@@ -8,6 +8,7 @@ use super::report::Report;
 use super::reversal;
 use crate::cli::edit::{self, EditFlags};
 use crate::cli::exit::Error;
+use crate::cli::servers;
 use crate::cli::terminal::{self, escape_controls, warn};
 use crate::hosts::{
     FileError, Host, HostEntry, HostFile, Migration, Migrations, is_same_file, mcp_remote,
@@ -247,12 +248,7 @@ fn warn_of_other_users(returned: &HashSet<&Path>, environment: &Environment) {
     if returned.is_empty() {
         return;
     }
-    let files = Host::all()
-        .flat_map(|host| HostFile::read_all(host, None, environment).unwrap_or_default());
-    for entry in files
-        .flat_map(|file| file.entries())
-        .filter(HostEntry::is_ours)
-    {
+    for entry in servers::our_entries(environment, drop) {
         if let Ok(Some(EntryLogin { ours: Ok(ours), .. })) =
             login::find(&entry, &entry.server_args())
             && returned.contains(ours.as_path())

@@ -12,7 +12,7 @@ use crate::approvals::lock_file;
 use crate::cli::exit::{Error, Exit};
 use crate::cli::host_era::HostEra;
 use crate::cli::request_error::RequestError;
-use crate::cli::status;
+use crate::cli::servers::{self, Server};
 use crate::cli::terminal::{self, BAD, BOLD, GOOD, WARNING, count, one_line, paint};
 use crate::config::{CommandLine, PLACEHOLDER_URL, ServerFlags};
 use crate::redact::MASK;
@@ -70,11 +70,9 @@ pub fn check(flags: &ServerFlags, era: HostEra, as_json: bool) -> Exit {
 }
 
 fn targets(flags: &ServerFlags) -> Result<Vec<Target>, Error> {
-    let mut targets = Vec::new();
-    for name in flags.server_names()? {
-        let command_line = flags.command_line(slice::from_ref(&name));
-        targets.push((name, command_line));
-    }
+    let as_target = |server: Server| (server.name, server.command_line);
+    let configured = servers::configured(&flags.server_names()?, flags);
+    let mut targets: Vec<Target> = configured.into_iter().map(as_target).collect();
     let given = flags.settings_without_file(&[PLACEHOLDER_URL.into()])?;
     if let Some(path) = &given.lock_file {
         let servers = lock_file::servers(path)?;
@@ -85,7 +83,8 @@ fn targets(flags: &ServerFlags) -> Result<Vec<Target>, Error> {
         }
         return Ok(in_lock_file(servers, &targets, flags));
     }
-    targets.extend(status::installed_command_lines(flags.environment()));
+    let installed = servers::installed(servers::our_entries(flags.environment(), drop));
+    targets.extend(installed.into_iter().map(as_target));
 
     let mut seen = BTreeSet::new();
     targets.retain(|(_, command_line)| {
@@ -109,14 +108,19 @@ fn targets(flags: &ServerFlags) -> Result<Vec<Target>, Error> {
 
 /// Each of a lock file's servers: by its name if the config file has it, and else by its URL.
 fn in_lock_file(servers: Vec<String>, named: &[Target], flags: &ServerFlags) -> Vec<Target> {
+    let mut by_key = Vec::new();
+    for target in named {
+        if let Ok(settings) = target.1.clone().and_then(|line| line.settings()) {
+            by_key.push((settings.server_key(), target));
+        }
+    }
     let mut targets = Vec::new();
     for server in servers {
-        let is_it = |(_, command_line): &&Target| {
-            let settings = command_line.clone().and_then(|line| line.settings());
-            settings.is_ok_and(|own| lock_file::is_same_server(&own.server_key(), &server))
-        };
-        let command_line = match named.iter().find(is_it) {
-            Some(target) => {
+        let same = by_key
+            .iter()
+            .find(|(key, _)| lock_file::is_same_server(key, &server));
+        let command_line = match same {
+            Some(&(_, target)) => {
                 targets.push(target.clone());
                 continue;
             }

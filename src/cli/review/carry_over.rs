@@ -4,10 +4,9 @@
 //! a server's files are found by hashing every account that this machine's settings describe.
 
 use std::collections::BTreeSet;
-use std::slice;
 
 use crate::approvals::{ApprovalFiles, Approved, Definition, Unusable, lock_file};
-use crate::cli::status;
+use crate::cli::servers::{self, Server};
 use crate::config::{CommandLine, ServerFlags};
 use crate::store::history::HistoryFile;
 use crate::supervisor::Settings;
@@ -98,12 +97,7 @@ fn known_accounts(command_line: &CommandLine, settings: &Settings) -> BTreeSet<S
         .as_ref()
         .map(|origin| origin.path.as_str());
     if let Ok(flags) = ServerFlags::of_config(config, environment) {
-        for name in flags.server_names().unwrap_or_default() {
-            others.extend(flags.settings(slice::from_ref(&name)));
-        }
-    }
-    for (_, installed) in status::installed_command_lines(environment) {
-        others.extend(installed.and_then(|line| line.settings()));
+        others.extend(servers::all(&flags).iter().flat_map(Server::settings));
     }
     let server = settings.server_key();
     others.retain(|other| lock_file::is_same_server(&other.server_key(), &server));

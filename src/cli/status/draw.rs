@@ -4,9 +4,11 @@ use chrono::{DateTime, Local};
 
 use super::history::Moment;
 use super::row::Row;
-use crate::cli::login::{describe_token, roughly};
+use crate::cli::logins::describe_token;
 use crate::cli::servers::ProjectServer;
-use crate::cli::terminal::{BAD, BOLD, DIM, GOOD, WARNING, one_line, pad, paint, wrap_after};
+use crate::cli::terminal::{
+    BAD, BOLD, DIM, GOOD, WARNING, one_line, pad, paint, roughly, wrap_after,
+};
 
 const LABEL_COLUMNS: usize = 14;
 

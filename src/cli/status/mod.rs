@@ -15,7 +15,7 @@ pub use self::row::Row;
 use super::exit::{Error, Exit};
 use super::servers;
 use super::terminal::{self, warn};
-use crate::config::{CommandLine, ServerFlags};
+use crate::config::ServerFlags;
 use crate::user::environment::Environment;
 use crate::user::problem::{Problem, did_you_mean};
 
@@ -104,15 +104,4 @@ pub fn rows(config: Option<&str>, environment: &Environment) -> Result<Vec<Row>,
     }
     rows.append(&mut installed);
     Ok(rows)
-}
-
-/// The name and the command line of each of our entries in the hosts' files.
-pub fn installed_command_lines(
-    environment: &Environment,
-) -> Vec<(String, Result<CommandLine, Problem>)> {
-    let installed = servers::installed(servers::our_entries(environment, drop));
-    installed
-        .into_iter()
-        .map(|server| (server.name, server.command_line))
-        .collect()
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::history::{Advice, Histories, LoggedFailure, Moment};
 use crate::bridge::Route;
-use crate::cli::servers::{Place, Server, split_name};
+use crate::cli::servers::{Place, Server, check_folder, split_name};
 use crate::config::CommandLine;
 use crate::hosts::HostEntry;
 use crate::oauth::Summary;
@@ -196,12 +196,6 @@ impl Row {
 
 /// Fails if the entry would not even start a bridge.
 fn check_entry(entry: &HostEntry) -> Result<(), Problem> {
-    if let Some(folder) = entry.folder().filter(|folder| !folder.is_dir()) {
-        let cause = format!("the entry's folder {} does not exist", folder.display());
-        return Err(Problem::new(
-            cause,
-            "create it, or change the entry's \"cwd\"",
-        ));
-    }
+    check_folder(entry)?;
     entry.check_starts_bridge()
 }
