@@ -3,29 +3,30 @@
 use serde_json::{Map, Value, json};
 
 use super::arguments::convert;
+use super::request_error::RequestError;
 use super::schema::Schema;
 use super::terminal::{self, BOLD, DIM, eprint, escape_controls, one_line, paint};
 
+/// Shows a prompt, and returns what is typed. That is `None` at the end of stdin.
+type ReadAnswer<'a> = dyn FnMut(&str) -> Result<Option<String>, RequestError> + 'a;
+
 /// Takes the parameters of `elicitation/create`, and returns its result.
-pub fn ask(params: &Value) -> Value {
+pub fn ask(params: &Value, read_answer: &mut ReadAnswer<'_>) -> Result<Value, RequestError> {
     let message = escape_controls(params["message"].as_str().unwrap_or_default());
     eprint(format!("{} {message}", paint(BOLD, "The server asks:")));
     if let Some(url) = params["url"].as_str() {
         eprint(format!("\n  {}\n", one_line(url)));
-        let action = if terminal::confirm("Will you open that page?") {
-            "accept"
-        } else {
-            "decline"
-        };
-        return json!({"action": action});
+        let will_open = confirm("Will you open that page?", read_answer)?;
+        let action = if will_open { "accept" } else { "decline" };
+        return Ok(json!({"action": action}));
     }
-    match fill_in(Schema::new(&params["requestedSchema"])) {
-        None => json!({"action": "cancel"}),
-        Some(content) if terminal::confirm("Send that?") => {
-            json!({"action": "accept", "content": content})
-        }
-        Some(_) => json!({"action": "decline"}),
+    let Some(content) = fill_in(Schema::new(&params["requestedSchema"]), read_answer)? else {
+        return Ok(json!({"action": "cancel"}));
+    };
+    if !confirm("Send that?", read_answer)? {
+        return Ok(json!({"action": "decline"}));
     }
+    Ok(json!({"action": "accept", "content": content}))
 }
 
 /// Whether the form is the single box with which the bridge asks for a confirmation.
@@ -34,18 +35,27 @@ pub fn is_confirmation(params: &Value) -> bool {
 }
 
 /// Like [`ask`], for the bridge's own question.
-pub fn confirm_call(params: &Value) -> Value {
+pub fn confirm_call(
+    params: &Value,
+    read_answer: &mut ReadAnswer<'_>,
+) -> Result<Value, RequestError> {
     let message = escape_controls(params["message"].as_str().unwrap_or_default());
     eprint(format!("{} {message}", paint(BOLD, "mcp-ferry asks:")));
-    if terminal::confirm("Allow this one call?") {
-        json!({"action": "accept", "content": {"allow": true}})
-    } else {
-        json!({"action": "decline"})
+    if !confirm("Allow this one call?", read_answer)? {
+        return Ok(json!({"action": "decline"}));
     }
+    Ok(json!({"action": "accept", "content": {"allow": true}}))
+}
+
+fn confirm(question: &str, read_answer: &mut ReadAnswer<'_>) -> Result<bool, RequestError> {
+    read_answer(&format!("{question} [y/N]")).map(terminal::is_yes)
 }
 
 /// `None` at the end of stdin.
-fn fill_in(form: Schema<'_>) -> Option<Map<String, Value>> {
+fn fill_in(
+    form: Schema<'_>,
+    read_answer: &mut ReadAnswer<'_>,
+) -> Result<Option<Map<String, Value>>, RequestError> {
     let mut content = Map::new();
     for (name, field) in form.properties() {
         if let Some(description) = field.get("description").as_str() {
@@ -53,7 +63,10 @@ fn fill_in(form: Schema<'_>) -> Option<Map<String, Value>> {
         }
         let is_required = form.required().any(|required| required == name);
         loop {
-            match read(&terminal::ask(&prompt(name, field, is_required))?, field) {
+            let Some(typed) = read_answer(&prompt(name, field, is_required))? else {
+                return Ok(None);
+            };
+            match read(&typed, field) {
                 Some(Value::Null) if is_required => {
                     eprint("  This one needs an answer. Ctrl-D cancels.")
                 }
@@ -66,7 +79,7 @@ fn fill_in(form: Schema<'_>) -> Option<Map<String, Value>> {
             }
         }
     }
-    Some(content)
+    Ok(Some(content))
 }
 
 fn prompt(name: &str, field: Schema<'_>, is_required: bool) -> String {

@@ -1,10 +1,10 @@
 //! Three sizes of help. `-h` has a command's own flags and an example or two, `--help` adds the
 //! shared flags that matter to it, and `help COMMAND` and the man pages have everything.
 
-use clap::Command;
+use clap::{Arg, Command};
 
 use crate::config::names::RUN;
-use crate::config::{Declaration, POSITIONAL_FORM, flag_list};
+use crate::config::{Declaration, Merge, POSITIONAL_FORM, flag_list};
 
 const ROOT_EXAMPLES: &str = "\
 Examples:
@@ -49,12 +49,9 @@ pub fn cut_down(mut root: Command, arguments: &[String]) -> Option<Command> {
     if !reaches_a_server {
         return is_short.then_some(command);
     }
-    let matters = match name {
-        _ if is_short => |_: Declaration| false,
-        RUN => return None,
-        "login" | "logout" => |flag: Declaration| flag.selects && !flag.is_guard,
-        _ => |flag: Declaration| flag.is_guard || flag.is_usual,
-    };
+    if name == RUN && !is_short {
+        return None;
+    }
     let examples = command.get_after_help().cloned().unwrap_or_default();
     let command = command.after_help(format!(
         "{examples}\n\n`mcp-ferry {whole}` has all the flags: credentials, OAuth, guards, proxies, limits and logs."
@@ -67,8 +64,22 @@ pub fn cut_down(mut root: Command, arguments: &[String]) -> Option<Command> {
         if is_short && !declaration.is_own {
             flag = flag.help_heading("To reach the server");
         }
-        let is_shown = declaration.is_own || declaration.is_common || matters(declaration);
+        let is_shown =
+            declaration.is_own || declaration.is_common || (!is_short && matters_to(name, &flag));
         let is_hidden = flag.is_hide_set() || !is_shown;
         flag.hide(is_hidden)
     }))
+}
+
+/// Whether `--help` of the subcommand `name` shows this shared flag.
+fn matters_to(name: &str, flag: &Arg) -> bool {
+    let declaration = Declaration::of(flag);
+    let is_about_tools =
+        declaration.merge == Merge::ToolCredential || flag.get_help_heading() == Some("Tools");
+    match name {
+        "login" => flag.get_help_heading() == Some("OAuth"),
+        "logout" => declaration.chooses_account && flag.get_help_heading() == Some("OAuth"),
+        "resources" | "prompts" if is_about_tools => false,
+        _ => declaration.is_guard || declaration.is_usual,
+    }
 }

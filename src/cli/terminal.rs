@@ -109,17 +109,28 @@ pub fn wrap_after(lead: &str, text: &str) -> String {
     textwrap::fill(text, options)
 }
 
+/// Writes to stderr, and leaves the line open for the answer.
+pub fn prompt(question: &str) {
+    let _ = write!(anstream::stderr().lock(), "{question} ");
+}
+
 /// Asks on stderr, and reads one line of stdin. `None` at the end of stdin.
 pub fn ask(question: &str) -> Option<String> {
-    let _ = write!(anstream::stderr().lock(), "{question} ");
+    prompt(question);
     let answer = io::stdin().lines().next()?.ok()?;
     Some(answer.trim().into())
 }
 
-/// Anything but a yes is a no.
 pub fn confirm(question: &str) -> bool {
-    let answer = ask(&format!("{question} [y/N]")).unwrap_or_default();
-    matches!(answer.to_lowercase().as_str(), "y" | "yes")
+    is_yes(ask(&format!("{question} [y/N]")))
+}
+
+/// Anything but a yes is a no.
+pub fn is_yes(answer: Option<String>) -> bool {
+    matches!(
+        answer.unwrap_or_default().to_lowercase().as_str(),
+        "y" | "yes"
+    )
 }
 
 /// Whether a person can see a question and answer it.

@@ -3,7 +3,6 @@
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::call::listing_tip;
 use super::check::{self, Tool};
 use super::exit::Exit;
 use super::host_era::HostEraFlag;
@@ -17,6 +16,8 @@ use super::{listing, progress_display};
 use crate::bridge::tools::is_marked_read_only;
 use crate::config::{CommandLine, ServerFlags};
 use crate::rpc::{Json, JsonBuf};
+use crate::supervisor::Settings;
+use crate::user::problem::did_you_mean;
 
 /// How many levels of fields are shown, since a schema may refer to itself.
 const MAX_DEPTH: usize = 3;
@@ -104,23 +105,26 @@ impl Tools {
             Err(error) => return error.exit(self.json),
         };
         let tools: Vec<_> = sent.iter().map(to_value).collect();
-        let verdicts = check::judge_tools(&sent, &command_line.settings()?);
+        let settings = command_line.settings()?;
+        let verdicts = check::judge_tools(&sent, &settings);
         let mut judged = tools.iter().zip(verdicts);
         let Some((tool, verdict)) = judged.find(|(tool, _)| tool["name"] == name) else {
             let cause = "the server lists no tool of that name";
             let names = tools.iter().filter_map(|tool| tool["name"].as_str());
-            return RequestError::local(cause, &listing_tip(name, names)).exit(self.json);
+            let next = did_you_mean(name, names)
+                .unwrap_or("`mcp-ferry tools SERVER` lists the tools".into());
+            return RequestError::local(cause, &next).exit(self.json);
         };
         if self.json {
             terminal::print_json(json!({"tool": tool, "call": verdict}))?;
         } else {
-            terminal::print(describe(tool, &verdict))?;
+            terminal::print(describe(tool, &verdict, &settings))?;
         }
         Ok(0)
     }
 }
 
-fn describe(tool: &Value, verdict: &Tool) -> String {
+fn describe(tool: &Value, verdict: &Tool, settings: &Settings) -> String {
     let mut heading = paint(BOLD, one_line(&verdict.name));
     if let Some(title) = tool["title"]
         .as_str()
@@ -136,7 +140,7 @@ fn describe(tool: &Value, verdict: &Tool) -> String {
         ("Parameters", fields(Schema::of_tool(tool)), "none"),
         ("Output", output(&tool["outputSchema"]), "not described"),
         ("Hints", hints(&tool["annotations"]), "none"),
-        ("A call", what_a_call_meets(verdict), ""),
+        ("A call", what_a_call_meets(verdict, settings), ""),
     ] {
         if lines.is_empty() {
             lines.push(paint(DIM, format!("  {if_empty}")));
@@ -216,10 +220,13 @@ fn hints(annotations: &Value) -> Vec<String> {
     vec![format!("  {}", hints.join(", "))]
 }
 
-fn what_a_call_meets(verdict: &Tool) -> Vec<String> {
+fn what_a_call_meets(verdict: &Tool, settings: &Settings) -> Vec<String> {
     let mut facts = Vec::new();
     if let Some(reason) = &verdict.blocked {
         facts.push(format!("is not sent: the tool is {reason}"));
+    }
+    if verdict.blocked.is_none() && settings.bridge.policy.lock {
+        facts.push("is sent only while the tool's definition stays as it was approved".into());
     }
     if let Some(who) = &verdict.confirmed_by {
         facts.push(format!("needs a yes from {who}"));
@@ -229,6 +236,9 @@ fn what_a_call_meets(verdict: &Tool) -> Vec<String> {
     }
     if let Some(credential) = &verdict.credential {
         facts.push(format!("goes with {credential}"));
+    }
+    if let Some(file) = &settings.audit_file {
+        facts.push(format!("is recorded by --audit {file}"));
     }
     facts.iter().map(|fact| indented("  ", fact)).collect()
 }

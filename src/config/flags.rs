@@ -147,7 +147,7 @@ pub struct NetworkFlags {
     #[arg(long)]
     pub enable_proxy: bool,
     /// Allow plain http:// to a server that is not on this machine
-    #[arg(long, selects = true)]
+    #[arg(long, selects = true, usual = true)]
     pub allow_http: bool,
     /// Offer no post-quantum key exchange, for a firewall that fails on its larger TLS hello
     #[arg(long, selects = true)]

@@ -35,7 +35,13 @@ pub struct OauthFlags {
     #[arg(long, hide = true, overrides_with = "login", selects = true)]
     pub no_oauth: bool,
     /// Keep a separate login under this name, for another account
-    #[arg(long, value_name = "NAME", selects = true, account = true)]
+    #[arg(
+        long,
+        value_name = "NAME",
+        selects = true,
+        account = true,
+        usual = true
+    )]
     pub profile: Option<String>,
     /// Ask for these scopes instead of those that the server suggests
     #[arg(long, value_name = "SCOPES")]

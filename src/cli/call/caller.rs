@@ -15,12 +15,15 @@ use crate::cli::schema::Schema;
 use crate::cli::session::{Session, to_value};
 use crate::cli::terminal::{self, eprint, one_line};
 use crate::cli::{content, listing};
-use crate::rpc::{Json, JsonBuf, excerpt};
+use crate::rpc::{Json, JsonBuf, Stage, excerpt};
 use crate::supervisor::Settings;
 use crate::user::problem::{Problem, did_you_mean};
 
 /// In place of a tool's name or of `--args`, this means stdin.
 pub const STDIN: &str = "-";
+
+const NOT_LISTED: &str = "`mcp-ferry tools SERVER` lists the tools; `call` gets none that needs sampling or \
+                          roots, and one that asks questions only in a terminal";
 
 // One call, as the command line or a line of stdin spells it. A doc comment here would replace the
 // command's description.
@@ -74,26 +77,47 @@ impl Caller {
         let policy = &self.settings.bridge.policy;
         let needs_confirmation = policy.confirm_command.is_none()
             && (policy.confirms_name(name) || (policy.confirm_writes && !is_read_only));
+        // No other guard refuses a listed tool, unless it has a fixed argument.
+        let is_unconfirmable = needs_confirmation
+            && !self.session.can_ask()
+            && !tool.is_null()
+            && !policy.fixed.iter().any(|rule| rule.matches(name));
         let params = params.with(&["arguments"], arguments);
         let reply = self.session.call_tool(params, needs_confirmation);
 
         let mut tip = String::new();
         if tool.is_null() {
-            tip = listing_tip(name, self.tools.keys().map(String::as_str));
+            tip = did_you_mean(name, self.tools.keys().map(String::as_str))
+                .unwrap_or(NOT_LISTED.into());
         }
         match reply {
             Ok(result) => self.show_result(name, &tool, &result, tip),
-            Err(error) => {
-                if let RequestError::Interrupted(_) = error {
-                    eprint("cancelled; the call may have run in part");
-                }
+            Err(mut error) => {
+                self.put_for_a_person(&mut error, is_unconfirmable);
                 error.or_advise(&tip).exit(self.as_json)
             }
         }
     }
 
+    /// Says what became of a cancelled call, and replaces the advice that is written for a model.
+    fn put_for_a_person(&self, error: &mut RequestError, is_unconfirmable: bool) {
+        let was_held_back = self.session.was_held_back();
+        match error {
+            RequestError::Interrupted(_) if was_held_back => {
+                eprint("cancelled; the call was not sent")
+            }
+            RequestError::Interrupted(_) => eprint("cancelled; the call may have run in part"),
+            RequestError::Rpc(error) if error.stage != Some(Stage::Policy) => {}
+            RequestError::Rpc(error) if was_held_back => error.next.clear(),
+            RequestError::Rpc(error) if is_unconfirmable => {
+                error.next = "run this in a terminal, or give --confirm-command".into();
+            }
+            RequestError::Rpc(_) => {}
+        }
+    }
+
     /// The tool's definition, if it is listed. An earlier call may have added it.
-    fn find_tool(&mut self, name: &str) -> Result<Option<JsonBuf>, RequestError> {
+    pub fn find_tool(&mut self, name: &str) -> Result<Option<JsonBuf>, RequestError> {
         // With `--portable-tools` it may be listed under another name.
         let portable = portable_name(name);
         let find =
@@ -135,11 +159,6 @@ impl Caller {
             false => Ok(0),
         }
     }
-}
-
-/// What to do about a tool's name that is none of `names`.
-pub fn listing_tip<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> String {
-    did_you_mean(name, names).unwrap_or("`mcp-ferry tools SERVER` lists the tools".into())
 }
 
 /// Hosts that validate results turn such a one into an error, so the server's author should know.

@@ -1,62 +1,55 @@
 //! `call SERVER -`: makes one call for each line of stdin, all in one session.
 
-use std::io::{self, BufRead, Read, Write};
-
 use clap::error::ErrorKind;
 use clap::{Args, Command, FromArgMatches};
 
 use super::caller::{CallWords, Caller, STDIN};
 use crate::cli::exit::{Error, Exit};
 use crate::cli::request_error::RequestError;
-use crate::cli::terminal::{self, BOLD, DIM, eprint, paint};
+use crate::cli::session::input::{InputLine, too_long};
+use crate::cli::terminal::{self, BOLD, DIM, eprint, one_line, paint, wrap_after};
 use crate::user::problem::Problem;
 use crate::user::text;
 
 const FORM: &str = "write TOOL [KEY=VALUE]... [--args JSON|@FILE]";
+const HOW_TO_TYPE: &str = "Type a call as TOOL KEY=VALUE ..., or help; Ctrl-D ends the session.";
 const EXIT_AFTER_CTRL_C: u8 = 130;
-
-enum Line {
-    Whole(Vec<u8>),
-    /// Only its start has been read.
-    TooLong,
-    End,
-}
 
 /// The exit code is 1 if any line failed.
 pub fn call_each(caller: &mut Caller) -> Exit {
     let is_interactive = terminal::is_interactive();
     if is_interactive {
-        eprint(paint(
-            DIM,
-            "Type a call as TOOL KEY=VALUE ...; Ctrl-D ends the session.",
-        ));
+        eprint(paint(DIM, HOW_TO_TYPE));
     }
-    let max_bytes = caller.settings.bridge.limits.request_bytes;
+    caller
+        .session
+        .limit_input_lines(caller.settings.bridge.limits.request_bytes);
     let mut has_failed = false;
-    let mut is_inside_line = false;
-    for number in 1_u64.. {
-        if is_interactive {
-            let _ = write!(anstream::stderr(), "{} ", paint(BOLD, "call>"));
-        }
-        let read = move || read_line(is_inside_line, max_bytes);
-        let line = match caller.session.serve_while(read) {
-            Ok(line) => line?,
+    let mut number = 0;
+    loop {
+        let parsed = match read_call(caller, &mut number) {
+            Ok(InputLine::Whole(bytes)) => parse(&bytes, is_interactive),
+            Ok(InputLine::TooLong(problem)) => Err(problem),
+            Ok(InputLine::End) => break,
             Err(error) => return error.exit(caller.as_json),
         };
-        is_inside_line = matches!(line, Line::TooLong);
-        let outcome = match line {
-            Line::Whole(bytes) => call_one(caller, &bytes),
-            Line::TooLong => {
-                let cause = format!("it is over {max_bytes} bytes");
-                Err(Problem::new(cause, "send less, or raise --request-bytes").into())
+        let outcome = match parsed {
+            Ok(None) => continue,
+            Ok(Some(words)) if is_interactive && is_command(caller, &words, &["exit", "quit"]) => {
+                break;
             }
-            Line::End => break,
+            Ok(Some(words)) if is_interactive && is_command(caller, &words, &["help", "?"]) => {
+                show_help(caller);
+                continue;
+            }
+            Ok(Some(words)) => call_one(caller, &words),
+            Err(problem) => Err(problem.into()),
         };
         has_failed |= !matches!(outcome, Ok(0));
         match outcome {
             Ok(_) => {}
             // A person who gives up on one call still wants the session.
-            Err(Error::Silent(EXIT_AFTER_CTRL_C)) if caller.session.can_read_terminal() => {}
+            Err(Error::Silent(EXIT_AFTER_CTRL_C)) if is_interactive => {}
             Err(Error::Silent(code)) => return Err(Error::Silent(code)),
             Err(Error::Usage(mut problem) | Error::Failed(mut problem)) => {
                 if !is_interactive {
@@ -72,6 +65,80 @@ pub fn call_each(caller: &mut Caller) -> Exit {
     Ok(has_failed.into())
 }
 
+/// Reads a line, joined with the next while it ends in `\`, and counts each in `number`.
+fn read_call(caller: &mut Caller, number: &mut u64) -> Result<InputLine, RequestError> {
+    let max_bytes = caller.settings.bridge.limits.request_bytes;
+    let mut call = Vec::new();
+    loop {
+        if terminal::is_interactive() {
+            terminal::prompt(&paint(
+                BOLD,
+                if call.is_empty() { "call>" } else { "    >" },
+            ));
+        }
+        *number += 1;
+        let line = match caller.session.serve_until_line()? {
+            InputLine::Whole(line) => line,
+            InputLine::End if !call.is_empty() => {
+                return Err(RequestError::local(
+                    "stdin ends after a \\",
+                    "finish the last call",
+                ));
+            }
+            other => return Ok(other),
+        };
+        // Its lines would be cut in the middle of a character.
+        if line.starts_with(b"\xFF\xFE") || line.starts_with(b"\xFE\xFF") {
+            return Err(RequestError::local(
+                "stdin is UTF-16",
+                "save the calls as UTF-8",
+            ));
+        }
+        let is_comment = call.is_empty() && line.trim_ascii_start().starts_with(b"#");
+        match before_continuation(&line) {
+            Some(start) if !is_comment => call.extend(start),
+            _ => return Ok(InputLine::Whole([call, line].concat())),
+        }
+        if call.len() > max_bytes {
+            return Ok(InputLine::TooLong(too_long(max_bytes)));
+        }
+    }
+}
+
+/// The line without its last `\`, if that stands before the line break and is not itself escaped.
+fn before_continuation(line: &[u8]) -> Option<&[u8]> {
+    let line = line.strip_suffix(b"\n")?;
+    let start = line
+        .strip_suffix(b"\r")
+        .unwrap_or(line)
+        .strip_suffix(b"\\")?;
+    let backslashes = start
+        .iter()
+        .rev()
+        .take_while(|byte| **byte == b'\\')
+        .count();
+    backslashes.is_multiple_of(2).then_some(start)
+}
+
+/// Whether the line is just one of `names`, and the server has no such tool.
+fn is_command(caller: &mut Caller, words: &CallWords, names: &[&str]) -> bool {
+    names.contains(&words.tool.as_str())
+        && words.pairs.is_empty()
+        && words.args.is_none()
+        && !matches!(caller.find_tool(&words.tool), Ok(Some(_)))
+}
+
+fn show_help(caller: &Caller) {
+    let names = Vec::from_iter(caller.tools.keys().map(String::as_str));
+    eprint(HOW_TO_TYPE);
+    eprint(wrap_after("The tools are: ", &one_line(&names.join(", "))));
+}
+
+fn call_one(caller: &mut Caller, words: &CallWords) -> Exit {
+    let arguments = words.arguments(&caller.settings)?;
+    caller.call(&words.tool, &arguments)
+}
+
 /// Under `--json` a bad line gets a line of output too, so that a script can match the two.
 fn report(problem: Problem, as_json: bool) -> Exit {
     if as_json {
@@ -80,36 +147,20 @@ fn report(problem: Problem, as_json: bool) -> Exit {
     Ok(Error::Failed(problem).show())
 }
 
-/// With `is_inside_line`, it first skips the rest of a line that was too long.
-fn read_line(is_inside_line: bool, max_bytes: usize) -> io::Result<Line> {
-    let mut stdin = io::stdin().lock();
-    if is_inside_line {
-        stdin.skip_until(b'\n')?;
-    }
-    let mut bytes = Vec::new();
-    let mut bounded = stdin.take((max_bytes as u64).saturating_add(1));
-    bounded.read_until(b'\n', &mut bytes)?;
-    Ok(match bytes.last() {
-        None => Line::End,
-        Some(last) if *last != b'\n' && bytes.len() > max_bytes => Line::TooLong,
-        Some(_) => Line::Whole(bytes),
-    })
-}
-
-fn call_one(caller: &mut Caller, line: &[u8]) -> Exit {
-    let Some(words) = parse(line)? else {
-        return Ok(0);
-    };
-    let arguments = words.arguments(&caller.settings)?;
-    caller.call(&words.tool, &arguments)
-}
-
 /// `None` for an empty line or a comment. No error quotes the line, which may hold a secret.
-fn parse(line: &[u8]) -> Result<Option<CallWords>, Problem> {
-    let Some(line) = text::decode(line) else {
+fn parse(line: &[u8], is_typed: bool) -> Result<Option<CallWords>, Problem> {
+    let Some(line) = text::decode(line).filter(|line| !line.contains('\0')) else {
         return Err(Problem::new("it is not text", "write it as UTF-8"));
     };
-    let Some(words) = shlex::split(line.trim_end_matches(['\r', '\n'])) else {
+    let line = line.trim_end_matches(['\r', '\n']);
+    if is_typed && line.contains(|key: char| key.is_control() && key != '\t') {
+        let next = "type it again, or run this under rlwrap for editing and a history";
+        return Err(Problem::new(
+            "it holds a control key, such as an arrow",
+            next,
+        ));
+    }
+    let Some(words) = shlex::split(line) else {
         let next = "close it on the same line, or put \\ before a quote that is meant as text";
         return Err(Problem::new("a quote is not closed", next));
     };
@@ -127,6 +178,9 @@ fn parse(line: &[u8]) -> Result<Option<CallWords>, Problem> {
         ),
         _ => Problem::new("it is not a call", FORM),
     })?;
+    if words.tool.contains('=') {
+        return Err(Problem::new("it does not begin with a tool's name", FORM));
+    }
     if words.tool == STDIN || words.args.as_deref() == Some(STDIN) {
         return Err(Problem::new("stdin already holds the calls", FORM));
     }

@@ -9,7 +9,6 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-pub use self::caller::listing_tip;
 use self::caller::{CallWords, Caller, STDIN};
 use self::files::OutputFolder;
 use super::exit::Exit;

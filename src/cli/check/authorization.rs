@@ -38,11 +38,19 @@ pub fn check_login_store(settings: &Settings) -> Result<bool, Failure> {
 pub fn describe_default(settings: &Settings, is_encrypted: bool) -> String {
     let routes = &settings.bridge.routes;
     let oauth = &settings.oauth;
+    let has_none = if routes.uses_login() {
+        oauth.assertion_file.is_none()
+            && oauth.grant.needs_person()
+            && !settings.login().may_be_stored()
+    } else {
+        !routes.is_given_a_credential(Route::DEFAULT)
+    };
     let mut text = match (routes.uses_login(), &oauth.assertion_file, &oauth.sso) {
+        _ if has_none => match &routes.key_header {
+            Some(header) => format!("the header {header}"),
+            None => "no credential".into(),
+        },
         (true, Some(file), _) => format!("the workload identity in {file}"),
-        (true, ..) if oauth.grant.needs_person() && !settings.login().may_be_stored() => {
-            "no credential".into()
-        }
         (true, _, Some(sso)) => {
             let issuer = replace_url_secrets(&sso.issuer, |_, _| MASK.into());
             format!("the OAuth login, with single sign-on at {issuer}")

@@ -25,6 +25,10 @@ pub fn report(
     let config = &settings.bridge;
     let approved = read_approved(report, settings);
     let review = LazyCell::new(|| settings.review_command());
+    let lock_flag = match settings.lock_file {
+        Some(_) => "--lock-file",
+        None => "--lock-tools",
+    };
     let mut wrong_types = BTreeMap::new();
     for sent in tools {
         let listed = &to_value(sent);
@@ -39,7 +43,7 @@ pub fn report(
                 withheld: true,
                 ..Tool::blocked(
                     name,
-                    &format!("withheld by --lock-tools until `{}`", *review),
+                    &format!("withheld by {lock_flag} until `{}`", *review),
                 )
             },
             (None, Ok(Route::DEFAULT)) => Tool::allowed(name, default.into()),
@@ -166,7 +170,7 @@ fn with_fixed_arguments(mut tool: Tool, definition: &JsonBuf, config: &Config) -
                 .collect();
             tool
         }
-        Err(why) => Tool::blocked(&tool.name, &format!("withheld, because each {why}")),
+        Err(why) => Tool::blocked(&tool.name, &format!("withheld, like any tool that {why}")),
     }
 }
 

@@ -1,20 +1,22 @@
 //! Acts as a host for the subcommands. It starts a real bridge and talks to that, so
 //! these commands reach a server in just the way that a host does.
 
+pub mod input;
 mod process;
 
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
-use std::{io, mem, thread};
+use std::{io, mem};
 
 use serde_json::{Value, json};
 
+use self::input::{Input, InputLine};
 use self::process::BridgeProcess;
 pub use self::process::SideMessage;
 use super::form;
 use super::host_era::{self, HostEra};
 use super::inner_bridge::BridgeOptions;
 use super::request_error::RequestError;
+use super::terminal::{self, warn};
 use crate::rpc::{Id, Json, JsonBuf, JsonText, Kind, Level, Message, Method, code};
 
 /// How often a modern server may answer a request with "ask again".
@@ -24,6 +26,7 @@ const SIGNAL_CHECK_PAUSE: Duration = Duration::from_millis(20);
 
 pub struct Session<'a> {
     bridge: BridgeProcess<'a>,
+    input: Input,
     last_id: u64,
     /// The era that it speaks now.
     era: HostEra,
@@ -31,6 +34,8 @@ pub struct Session<'a> {
     asks: bool,
     /// Whether the next question is the bridge's own, about a call that it holds back.
     expects_confirmation: bool,
+    /// Whether that question got no yes, so that the last call never left.
+    was_held_back: bool,
     /// The least severe of the server's log messages that we ask for.
     log_level: Option<&'static str>,
     /// Whether the server has said so since [`Self::take_tools_changed`].
@@ -48,6 +53,8 @@ impl<'a> Session<'a> {
     ) -> io::Result<Self> {
         Ok(Self {
             bridge: BridgeProcess::start(options, on_side_message)?,
+            input: Input::new(usize::MAX),
+            was_held_back: false,
             last_id: 0,
             era: HostEra::Legacy,
             asks: false,
@@ -105,9 +112,18 @@ impl<'a> Session<'a> {
         mem::take(&mut self.tools_changed)
     }
 
-    /// Whether there is a terminal, and no abandoned question is still reading it.
-    pub fn can_read_terminal(&self) -> bool {
+    /// Whether there is a terminal to put questions on.
+    pub fn can_ask(&self) -> bool {
         self.asks
+    }
+
+    /// Whether the user was asked to confirm the last call, and did not.
+    pub fn was_held_back(&self) -> bool {
+        self.was_held_back
+    }
+
+    pub fn limit_input_lines(&mut self, max_bytes: usize) {
+        self.input = Input::new(max_bytes);
     }
 
     /// Calls a tool, and leaves the terminal ready for its result.
@@ -120,24 +136,18 @@ impl<'a> Session<'a> {
         needs_confirmation: bool,
     ) -> Result<JsonBuf, RequestError> {
         self.expects_confirmation = needs_confirmation;
+        self.was_held_back = false;
         let reply = self.request("tools/call", params);
         self.expects_confirmation = false;
         self.bridge.show(SideMessage::MakeRoom);
         reply
     }
 
-    /// Runs `read`, which waits for stdin, and meanwhile answers pings and shows log messages.
-    pub fn serve_while<T: Send + 'static>(
-        &mut self,
-        read: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T, RequestError> {
-        let (sender, receiver) = mpsc::channel();
-        thread::spawn(move || sender.send(read()).ok());
-        // Stdin is in use, so no question can be put.
-        let asks = mem::take(&mut self.asks);
+    /// Waits for a line of stdin, and meanwhile answers pings and shows log messages.
+    pub fn serve_until_line(&mut self) -> Result<InputLine, RequestError> {
         let mut pause = SIGNAL_CHECK_PAUSE;
         loop {
-            let received = receiver.recv_timeout(pause);
+            let line = self.next_line(pause)?;
             let was_busy = self.bridge.wait_and_read(Some(Instant::now()))?;
             pause = if was_busy {
                 Duration::ZERO
@@ -145,20 +155,23 @@ impl<'a> Session<'a> {
                 SIGNAL_CHECK_PAUSE
             };
             self.bridge.check_signals()?;
+            // Stdin is in use, so no question can be put.
+            let asks = mem::take(&mut self.asks);
             while let Some(message) = self.bridge.next_message() {
                 self.take_side_message(message)?;
             }
-            match received {
-                Ok(value) => {
-                    self.asks = asks;
-                    return Ok(value);
-                }
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(RequestError::local("stdin cannot be read", "run it again"));
-                }
+            self.asks = asks;
+            if let Some(line) = line {
+                return Ok(line);
             }
         }
+    }
+
+    fn next_line(&mut self, pause: Duration) -> Result<Option<InputLine>, RequestError> {
+        self.input.next_line(pause).map_err(|error| {
+            let cause = format!("stdin cannot be read: {error}");
+            RequestError::local(&cause, "give it a terminal, a pipe or a file")
+        })
     }
 
     /// From now on, Ctrl-C cancels the request that is waiting.
@@ -243,7 +256,7 @@ impl<'a> Session<'a> {
                         "run `call` in a terminal, or use a host",
                     ));
                 }
-                let answer = self.ask_user(question["params"].clone())?;
+                let answer = self.ask_user(&question["params"])?;
                 next_params = next_params.with(&["inputResponses", key], answer);
             }
         }
@@ -302,7 +315,7 @@ impl<'a> Session<'a> {
         } else if request.is(Method::ListRoots) && self.capabilities["roots"].is_object() {
             self.bridge.send(&Message::result(id, json!({"roots": []})));
         } else if self.asks && request.is(Method::Elicit) {
-            let answer = self.ask_user(to_value(request.json())["params"].take())?;
+            let answer = self.ask_user(&to_value(request.json())["params"])?;
             self.bridge.send(&Message::result(id, answer));
         } else {
             let message = "a command line cannot answer this";
@@ -312,25 +325,35 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Reading the terminal cannot be interrupted, so a thread does it while we look for Ctrl-C.
-    fn ask_user(&mut self, question: Value) -> Result<Value, RequestError> {
+    fn ask_user(&mut self, question: &Value) -> Result<Value, RequestError> {
         self.bridge.show(SideMessage::MakeRoom);
-        let is_ours = form::is_confirmation(&question) && mem::take(&mut self.expects_confirmation);
-        let ask = if is_ours {
-            form::confirm_call
-        } else {
-            form::ask
-        };
-        let asking = thread::spawn(move || ask(&question));
-        while !asking.is_finished() {
-            if let Err(interrupted) = self.bridge.check_signals() {
-                // The thread goes on reading the terminal.
-                self.asks = false;
-                return Err(interrupted);
-            }
-            thread::sleep(SIGNAL_CHECK_PAUSE);
+        let is_ours = form::is_confirmation(question) && mem::take(&mut self.expects_confirmation);
+        if !is_ours {
+            return form::ask(question, &mut |prompt| self.read_answer(prompt));
         }
-        Ok(asking.join().unwrap_or(json!({"action": "cancel"})))
+        self.was_held_back = true;
+        let answer = form::confirm_call(question, &mut |prompt| self.read_answer(prompt))?;
+        self.was_held_back = answer["action"] != "accept";
+        Ok(answer)
+    }
+
+    /// `None` at the end of stdin.
+    fn read_answer(&mut self, prompt: &str) -> Result<Option<String>, RequestError> {
+        terminal::prompt(prompt);
+        loop {
+            self.bridge.check_signals()?;
+            match self.next_line(SIGNAL_CHECK_PAUSE)? {
+                None => {}
+                Some(InputLine::End) => return Ok(None),
+                Some(InputLine::Whole(bytes)) => {
+                    return Ok(Some(String::from_utf8_lossy(&bytes).trim().into()));
+                }
+                Some(InputLine::TooLong(problem)) => {
+                    warn(problem.cause);
+                    terminal::prompt(prompt);
+                }
+            }
+        }
     }
 }
 

@@ -100,3 +100,75 @@ fn terminal_prompts_and_ctrl_c_ends_only_the_call() {
     call.signal(Signal::SIGINT);
     assert_eq!(call.wait().code(), Some(130));
 }
+
+#[test]
+fn line_that_ends_in_a_backslash_goes_on_in_the_next() {
+    let server = Fixture::https();
+    let input = "echo \\\n  text=a\\\r\nb\n# no call \\\necho text=c\\\\\n";
+    assert_eq!(call_lines(&server, &[], input).exits(0).stdout, "ab\nc\\\n");
+    call_lines(&server, &[], "text=a\necho text=cut \\\n")
+        .exits(1)
+        .says("tool's name")
+        .says("ends after a");
+    assert_eq!(server.count("tools/call"), 2);
+}
+
+#[test]
+fn utf16_sends_no_call() {
+    let server = Fixture::https();
+    for start in ["\u{FEFF}", ""] {
+        let text = format!("{start}echo text=a\r\necho text=b\r\n");
+        let input = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        call_lines(&server, &[], &input).exits(1).says("UTF-8");
+    }
+    assert_eq!(server.count("tools/call"), 0);
+}
+
+#[test]
+fn call_that_nobody_can_confirm_gets_advice_for_a_person() {
+    call_lines(&Fixture::https(), &["--confirm-tool=echo"], "echo text=a\n")
+        .exits(1)
+        .says("tip: run this in a terminal")
+        .never_says("ask the user");
+}
+
+#[test]
+#[cfg(target_os = "linux")] // The terminal of macOS takes no line break once it is full.
+fn prompt_sends_no_cut_line_no_arrow_key_and_no_help() {
+    use super::questions::{asked, read_until};
+
+    let server = Fixture::https();
+    let (mut call, mut terminal) = asked(command("call", &server, &["-"]), "call>");
+    let long = format!("echo text={}\n", "x".repeat(5000));
+    for (typed, answer) in [
+        (long.as_str(), "a terminal cuts a line"),
+        ("echo text=ac\x1b[Db\n", "a control key"),
+        ("help\n", "whoami"),
+    ] {
+        terminal.write_all(typed.as_bytes()).unwrap();
+        read_until(&mut terminal, answer);
+        read_until(&mut terminal, "call>");
+    }
+    terminal.write_all(b"exit\n").unwrap();
+    assert_eq!(call.wait().code(), Some(1));
+    assert_eq!(server.count("tools/call"), 0);
+}
+
+#[test]
+#[cfg(unix)] // It needs a pseudo-terminal.
+fn ctrl_c_at_a_question_ends_only_that_call() {
+    use super::questions::{asked, read_until};
+    use crate::host::process::Signal;
+
+    let server = Fixture::https();
+    let launch = command("call", &server, &["-", "--confirm-tool=whoami"]);
+    let (call, mut terminal) = asked(launch, "call>");
+    terminal.write_all(b"whoami\n").unwrap();
+    read_until(&mut terminal, "[y/N]");
+    call.signal(Signal::SIGINT);
+    read_until(&mut terminal, "the call was not sent");
+    read_until(&mut terminal, "call>");
+    terminal.write_all(b"echo text=again\n").unwrap();
+    server.wait_for("echo");
+    assert_eq!((server.count("initialize"), server.count("whoami")), (1, 0));
+}

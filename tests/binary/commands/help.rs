@@ -71,7 +71,12 @@ fn long_help_has_the_flags_that_matter_and_points_to_the_rest() {
     ferry(&["run", "--help"]).says("--spares");
     ferry(&["login", "--help"])
         .says("--callback-port")
+        .says("--scope")
+        .never_says("--tool-cap")
         .never_says("--read-only");
+    ferry(&["resources", "--help"])
+        .says("--profile")
+        .never_says("--deny-tool");
     ferry(&["check", "-h"]).says("--host <HOST> Check the entries");
 }
 

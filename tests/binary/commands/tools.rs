@@ -146,3 +146,14 @@ fn one_tool_says_why_it_is_hidden_and_a_typo_gets_a_suggestion() {
     tools(&["ecoh"]).exits(1).says("did you mean echo?");
     assert_eq!(server.count("tools/call"), 0);
 }
+
+#[test]
+fn one_tool_names_the_lock_the_audit_file_and_a_key_in_a_header() {
+    let flags = ["echo", "--lock-tools", "--audit=-", "-HX-API-Key: hunter2"];
+    run(command("tools", &Fixture::https(), &flags))
+        .exits(0)
+        .says("stays as it was approved")
+        .says("is recorded by --audit")
+        .says("goes with the header X-API-Key")
+        .never_says("hunter2");
+}
