@@ -3,6 +3,7 @@
 //! A server's table is only checked when that server is used, so that a mistake in one does not
 //! stop the others.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use toml::de::{DeTable, DeValue};
@@ -47,9 +48,10 @@ impl<'a> Document<'a> {
     }
 
     pub fn server_names(&self) -> Vec<String> {
-        let mut names: Vec<String> = Vec::new();
+        let mut names = Vec::new();
+        let mut seen = HashSet::new();
         for (name, _) in self.layers.iter().flat_map(Layer::servers) {
-            if !names.iter().any(|known| known == name) {
+            if seen.insert(name) {
                 names.push(name.into());
             }
         }

@@ -99,6 +99,12 @@ impl HostFile {
         entries_in(self.host, &self.root, &self.environment)
     }
 
+    /// Those that are called `word`, or have it among their values. No other is copied to find them.
+    pub fn entries_with(&self, word: &str) -> Vec<HostEntry> {
+        let is_wanted = |name: &str, value: &Value| name == word || has_text(value, word);
+        some_entries_in(self.host, &self.root, &self.environment, is_wanted)
+    }
+
     /// The entries as they were before any edit.
     pub fn original_entries(&self) -> Vec<HostEntry> {
         entries_in(self.host, &self.original_root, &self.environment)
@@ -114,7 +120,7 @@ impl HostFile {
 
     /// The user's entry of that name, for all projects.
     pub fn entry(&self, name: &str) -> Option<HostEntry> {
-        let mut entries = self.entries().into_iter();
+        let mut entries = self.entries_with(name).into_iter();
         entries.find(|entry| entry.name() == name && !entry.is_for_project())
     }
 
@@ -300,6 +306,15 @@ fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 fn entries_in(host: Host, root: &Value, environment: &Environment) -> Vec<HostEntry> {
+    some_entries_in(host, root, environment, |_, _| true)
+}
+
+fn some_entries_in(
+    host: Host,
+    root: &Value,
+    environment: &Environment,
+    is_wanted: impl Fn(&str, &Value) -> bool,
+) -> Vec<HostEntry> {
     let key = host.servers_key();
     let mut groups = vec![(vec![key], &root[key])];
     let nested_key = nested_servers_key(host, root);
@@ -312,7 +327,7 @@ fn entries_in(host: Host, root: &Value, environment: &Environment) -> Vec<HostEn
     let mut entries = Vec::new();
     for (parents, servers) in groups {
         for (name, value) in servers.as_object().into_iter().flatten() {
-            if parents == [key] && nested_key == Some(name) {
+            if !is_wanted(name, value) || (parents == [key] && nested_key == Some(name)) {
                 continue;
             }
             let mut place: Vec<String> = parents.iter().map(ToString::to_string).collect();
@@ -326,6 +341,14 @@ fn entries_in(host: Host, root: &Value, environment: &Environment) -> Vec<HostEn
         }
     }
     entries
+}
+
+fn has_text(value: &Value, text: &str) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| has_text(item, text)),
+        Value::Object(members) => members.values().any(|member| has_text(member, text)),
+        other => other == text,
+    }
 }
 
 /// The key below the usual one under which this file has its servers, if it is of the newer form.

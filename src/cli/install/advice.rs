@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use crate::bridge::Route;
 use crate::cli::edit::{self, EditFlags};
-use crate::config::names::is_name;
+use crate::cli::servers;
 use crate::credential::Origin;
 use crate::credential::aws::Keys;
 use crate::hosts::{HostEntry, HostFile, secrets};
@@ -57,22 +57,24 @@ impl Notes {
 
     /// Warns of each entry that runs a named server which its config file no longer has.
     pub fn warn_of_gone_servers(&mut self, files: &[HostFile], edit: &EditFlags) {
-        for entry in files
-            .iter()
-            .flat_map(HostFile::entries)
-            .filter(HostEntry::is_ours)
-        {
-            if let Ok((words, flags)) = entry.server_flags()
-                && let [name] = words.as_slice()
-                && is_name(name)
-                && !flags.has_server(name)
-            {
+        let entries = files.iter().flat_map(HostFile::entries);
+        for server in servers::installed(entries.filter(HostEntry::is_ours).collect()) {
+            if server.config.is_none() || server.command_line.is_ok() {
+                continue;
+            }
+            for entry in &server.entries {
+                if entry
+                    .server_flags()
+                    .is_ok_and(|(_, flags)| flags.has_server(&server.name))
+                {
+                    continue;
+                }
                 let arguments = format!("uninstall {} {}", entry.host, shell_quote(entry.name()));
+                let command = edit::command(&arguments, edit.file.as_deref(), &edit.environment);
+                let (label, name) = (entry.label(), &server.name);
                 self.warnings.push(format!(
-                "{} runs the server {name}, which is no longer in the config file; remove it with {}",
-                entry.label(),
-                edit::command(&arguments, edit.file.as_deref(), &edit.environment)
-            ));
+                    "{label} runs the server {name}, which is no longer in the config file; remove it with {command}"
+                ));
             }
         }
     }

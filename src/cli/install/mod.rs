@@ -122,6 +122,9 @@ impl Install {
         let binary = Binary::find(&self.edit.environment)?;
         let url = self.words.get(1..).unwrap_or_default();
         let mut writer = Writer::new(&binary, url, &self.flags, self.force, &self.edit);
+        if self.all && self.words.is_empty() {
+            writer.read_ahead()?;
+        }
         let mut files = Vec::new();
         for &host in hosts {
             self.check_reads_this_system(host)?;

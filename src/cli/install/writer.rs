@@ -3,6 +3,8 @@
 //! With a URL, an entry's arguments are replaced, and only its guards stay. With `--force` those go
 //! too. Otherwise an entry that runs mcp-ferry keeps all that it has, and is only added to.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::advice::Notes;
@@ -18,7 +20,7 @@ use crate::hosts::portable::{self, Variables};
 use crate::hosts::{Binary, Host, HostEntry, HostFile, Native, PrivateFiles, mcp_remote};
 use crate::redact::Url;
 use crate::supervisor::Settings;
-use crate::user::environment::{Environment, SECRETS_VARIABLE};
+use crate::user::environment::SECRETS_VARIABLE;
 use crate::user::problem::Problem;
 
 pub struct Writer<'a> {
@@ -30,6 +32,8 @@ pub struct Writer<'a> {
     edit: &'a EditFlags,
     /// The variables of the entry that is copied, if one is.
     copied: Variables,
+    /// The config file's servers, if they have been read ahead.
+    configured: BTreeMap<String, Result<CommandLine, Problem>>,
     notes: Notes,
 }
 
@@ -54,8 +58,17 @@ impl<'a> Writer<'a> {
             force,
             edit,
             copied: Variables::new(),
+            configured: BTreeMap::new(),
             notes: Notes::default(),
         }
+    }
+
+    /// For a command that writes many servers, so that the config file is not parsed for each.
+    pub fn read_ahead(&mut self) -> Result<(), Problem> {
+        for server in servers::configured(&self.flags.server_names()?, self.flags) {
+            self.configured.insert(server.name, server.command_line);
+        }
+        Ok(())
     }
 
     /// Writes an entry into whichever of one host's files has it, or else into the first. `word` is
@@ -72,7 +85,7 @@ impl<'a> Writer<'a> {
         if may_add && self.add_to_existing(files, name)? {
             return Ok(());
         }
-        for entry in files.iter().flat_map(HostFile::entries) {
+        for entry in files.iter().flat_map(|file| file.entries_with(name)) {
             if entry.is_for_project() && entry.name() == name {
                 let warning = edit::describe_local(&entry, "wins over this one there");
                 self.notes.warnings.push(warning);
@@ -83,6 +96,7 @@ impl<'a> Writer<'a> {
             return Ok(());
         };
         if self.url.is_empty()
+            && !self.configured.contains_key(word)
             && let Some(source) = Source::find(word, self.flags)?
         {
             let mut writer = Writer::new(
@@ -106,6 +120,19 @@ impl<'a> Writer<'a> {
         self.notes
     }
 
+    /// The server of these words, with the given flags.
+    fn server(&self, words: &[String]) -> Result<Server, Problem> {
+        match words.first().and_then(|name| self.configured.get(name)) {
+            Some(command_line) => Server::from_line(command_line.clone()?),
+            None => Server::new(words, self.flags),
+        }
+    }
+
+    /// Whether an entry's `arguments` are just the name of a server that has been read ahead.
+    fn has_read(&self, arguments: &[String]) -> bool {
+        matches!(arguments, [name] if self.configured.contains_key(name)) && self.given().is_empty()
+    }
+
     /// The flags that are meant for the entry.
     fn given(&self) -> Vec<Flag> {
         let mut given = self.flags.given();
@@ -115,10 +142,11 @@ impl<'a> Writer<'a> {
 
     /// Adds to each entry of ours that is called `name`. Returns whether that is all there is to do.
     fn add_to_existing(&mut self, files: &mut [HostFile], name: &str) -> Result<bool, Error> {
-        let is_configured = self.flags.server_names()?.iter().any(|own| own == name);
+        let is_configured = self.configured.contains_key(name)
+            || self.flags.server_names()?.iter().any(|own| own == name);
         let mut is_done = false;
         for file in files.iter_mut() {
-            for entry in file.entries() {
+            for entry in file.entries_with(name) {
                 if !entry.is_ours() || entry.name() != name {
                     continue;
                 }
@@ -139,7 +167,7 @@ impl<'a> Writer<'a> {
         }
         // A host that has the server under another name needs no second entry.
         for file in files {
-            for entry in file.entries() {
+            for entry in file.entries_with(name) {
                 if !entry.is_for_project() && self.is_run_by(&entry, name) {
                     self.add_to(file, &entry, &[])?;
                     is_done = true;
@@ -151,8 +179,7 @@ impl<'a> Writer<'a> {
 
     /// Whether `entry` runs the server `name` of our config file.
     fn is_run_by(&self, entry: &HostEntry, name: &str) -> bool {
-        entry.args().iter().any(|word| word == name)
-            && entry.is_ours()
+        entry.is_ours()
             && entry.server_flags().is_ok_and(|(words, own)| {
                 words == [name] && own.config_path().ok() == self.flags.config_path().ok()
             })
@@ -189,8 +216,12 @@ impl<'a> Writer<'a> {
         shared::check_no_secret(file, &private)?;
         let args = shared::with_root_filled_in(args, old);
 
-        let before = Server::of(&old.server_args(), &old.environment);
-        let server = match Server::as_with(&args, self.flags) {
+        let (before, after) = if self.has_read(&args) {
+            (self.server(&args), self.server(&args))
+        } else {
+            (Server::of(old), Server::as_with(&args, self.flags))
+        };
+        let server = match after {
             Ok(server) => server,
             Err(problem) if before.is_ok() => return Err(problem.into()),
             // The entry may have a flag of a later version, or a config file of its own.
@@ -206,7 +237,7 @@ impl<'a> Writer<'a> {
             Err(problem) if given.is_empty() => self.notes.warnings.push(problem.cause),
             Err(problem) => return Err(problem.into()),
         }
-        if let Ok(before) = before {
+        if let Ok(before) = &before {
             private.discard(unused_variables(&before.command_line, &server.command_line));
         }
         let mut variables = Variables::new();
@@ -217,7 +248,7 @@ impl<'a> Writer<'a> {
         } else {
             variables = self.variables_lacking(old, &server.command_line);
         }
-        self.complete(file, old, &server);
+        self.complete(file, old, before.ok(), &server);
         self.record_variables(file, old, variables, private);
         Ok(())
     }
@@ -250,7 +281,7 @@ impl<'a> Writer<'a> {
             url => url.to_vec(),
         };
         // Refuse now what the bridge would refuse later, when the host would hide the error.
-        let mut server = Server::new(&words, self.flags)?;
+        let mut server = self.server(&words)?;
         if words.len() > 2 {
             let cause = "install does not take the positional form";
             return Err(Problem::new(cause, "give a URL and flags").into());
@@ -295,7 +326,7 @@ impl<'a> Writer<'a> {
         server: &str,
     ) -> Result<(), Error> {
         let words = [server.to_owned()];
-        let server = Server::new(&words, self.flags)?;
+        let server = self.server(&words)?;
         file.remove(&native.entry.place);
         self.put(
             file,
@@ -334,7 +365,7 @@ impl<'a> Writer<'a> {
                 .push(format!("{} loses {flags}", old.label()));
         }
         write_program(file, old, old.running(&self.binary.program_in(file), &args));
-        self.complete(file, old, server);
+        self.complete(file, old, Server::of(old).ok(), server);
 
         if file.environment.project().is_some() {
             let mut variables = portable::referenced_variables(&server.command_line);
@@ -411,13 +442,17 @@ impl<'a> Writer<'a> {
         })
     }
 
-    /// The steps after an entry has its program and arguments. `old` is the entry before that.
-    fn complete(&mut self, file: &mut HostFile, old: &HostEntry, server: &Server) {
+    /// The steps after an entry has its program and arguments. `old` is the entry before that,
+    /// and `before` is what it ran.
+    fn complete(
+        &mut self,
+        file: &mut HostFile,
+        old: &HostEntry,
+        before: Option<Server>,
+        server: &Server,
+    ) {
         let max_time = |server: &Server| server.settings.bridge.limits.max_time;
-        let old_max_time = Server::of(&old.server_args(), &old.environment)
-            .ok()
-            .as_ref()
-            .map(max_time);
+        let old_max_time = before.as_ref().map(max_time);
         let warning = limits::fit(file, &old.place, max_time(server), old_max_time);
         self.notes.warnings.extend(warning);
         if let Err(why) = file.entry_at(&old.place).check_words() {
@@ -459,7 +494,10 @@ impl<'a> Writer<'a> {
 
 impl Server {
     fn new(words: &[String], flags: &ServerFlags) -> Result<Self, Problem> {
-        let command_line = flags.command_line(words)?;
+        Self::from_line(flags.command_line(words)?)
+    }
+
+    fn from_line(command_line: CommandLine) -> Result<Self, Problem> {
         let settings = command_line.settings()?;
         Ok(Self {
             command_line,
@@ -474,9 +512,10 @@ impl Server {
         Self::new(&words, &flags.with_files_of(other))
     }
 
-    fn of(arguments: &[String], environment: &Environment) -> Result<Self, Problem> {
-        let (words, flags) = ServerFlags::parse(arguments)?;
-        Self::new(&words, &flags.in_environment(environment.clone()))
+    /// What the entry runs, by the config file as it is saved.
+    fn of(entry: &HostEntry) -> Result<Self, Problem> {
+        let (words, flags) = ServerFlags::parse(&entry.server_args())?;
+        Self::new(&words, &flags.in_environment(entry.environment.clone()))
     }
 }
 
@@ -492,7 +531,7 @@ pub fn unused_variables(old: &CommandLine, new: &CommandLine) -> Vec<String> {
 
 /// The guards of the entry's old server, which a new URL must not take away.
 fn guards_to_keep(old: &HostEntry, server: &Server, given: &[Flag]) -> Vec<Flag> {
-    let old_flags = match Server::of(&old.server_args(), &old.environment) {
+    let old_flags = match Server::of(old) {
         Ok(old) => old.command_line.flags,
         Err(_) => flag_list::pick_out(&old.server_args()),
     };

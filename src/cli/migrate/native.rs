@@ -5,7 +5,7 @@
 
 use std::io;
 
-use super::native_servers::{self, Group};
+use super::native_servers::{self, Group, Named};
 use super::report::Report;
 use crate::cli::check::steps;
 use crate::cli::config_edit::ConfigEditFlags;
@@ -77,11 +77,12 @@ pub fn run(
 
     let flags = ServerFlags::of(&[], &edit.environment)?;
     let mut editor = ConfigEditor::open(&flags)?;
+    let mut known = Named::read(&editor)?;
     let mut reached = Vec::new();
     for group in native_servers::group(movable, &files, record) {
         // The server is tried in a copy of the config file, so that a failure leaves nothing behind.
         let mut trial = editor.clone();
-        let named = group.name_in(&mut trial).and_then(|name| {
+        let named = group.name_in(&mut trial, &known).and_then(|name| {
             if !edit.dry_run {
                 reach(&group, &name, trial.flags(), opens_browser)?;
             }
@@ -90,6 +91,7 @@ pub fn run(
         match named {
             Ok(name) => {
                 editor = trial;
+                known.add(&name, &editor);
                 reached.push((name, group));
             }
             Err(why) => {
@@ -170,6 +172,7 @@ fn rewrite(
 ) -> Result<(), Error> {
     let flags = editor.flags();
     let mut writer = Writer::new(binary, &[], &flags, true, edit);
+    writer.read_ahead()?;
     for (name, group) in reached {
         let command_line = flags.command_line(std::slice::from_ref(name))?;
         let has_added_server = editor

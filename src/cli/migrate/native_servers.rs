@@ -1,10 +1,11 @@
 //! Decides which of the hosts' own remote entries are one server, and what that is called.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::fastmcp_remote::is_remote_http;
-use crate::config::{ConfigEditor, Flag, Kind, ServerFlags};
-use crate::hosts::{HostEntry, HostFile, Migrations, Native, is_same_file};
+use crate::cli::servers;
+use crate::config::{CommandLine, ConfigEditor, Flag, Kind};
+use crate::hosts::{HostFile, Migrations, Native, is_same_file};
 use crate::redact::Url;
 use crate::user::problem::Problem;
 
@@ -19,10 +20,19 @@ pub struct Group {
     pub values: BTreeMap<String, String>,
     url: String,
     flags: Vec<Flag>,
+    identity: Identity,
+}
+
+/// The config file's servers in its order, each with its settings unless those have a fault.
+pub struct Named(Vec<(String, Option<NamedServer>)>);
+
+struct NamedServer {
+    identity: Identity,
+    flags: Vec<Flag>,
 }
 
 /// A URL and flags in a form in which spelling and order make no difference.
-#[derive(PartialEq)]
+#[derive(PartialEq, Eq, Hash)]
 struct Identity {
     url: String,
     flags: Vec<String>,
@@ -30,6 +40,11 @@ struct Identity {
 
 pub fn group(entries: Vec<(usize, Native)>, files: &[HostFile], record: &Migrations) -> Vec<Group> {
     let mut groups: Vec<Group> = Vec::new();
+    let mut seen = HashSet::new();
+    for (index, file) in files.iter().enumerate() {
+        let moved = moved_from(file, record);
+        seen.extend(moved.iter().map(|native| twin_key(index, native)));
+    }
     for (index, native) in entries {
         let mut flags = native.flags.clone();
         // The host has used such a URL all along.
@@ -37,13 +52,7 @@ pub fn group(entries: Vec<(usize, Native)>, files: &[HostFile], record: &Migrati
             flags.push(Flag::switch("allow-http"));
         }
         // A host keeps a login for each entry, so its second entry of one server is another account.
-        let mut siblings = moved_from(files.get(index), record);
-        for (other_index, other) in groups.iter().flat_map(|group| &group.entries) {
-            if *other_index == index {
-                siblings.push(other.entry.clone());
-            }
-        }
-        if siblings.iter().any(|other| is_twin(other, &native)) {
+        if !seen.insert(twin_key(index, &native)) {
             flags.push(Flag::new("profile", plain_name(native.entry.name())));
         }
         let identity = Identity::of(&native.url, &flags);
@@ -52,13 +61,14 @@ pub fn group(entries: Vec<(usize, Native)>, files: &[HostFile], record: &Migrati
             let agrees = |(name, value): (&String, &String)| {
                 group.values.get(name).is_none_or(|own| own == value)
             };
-            Identity::of(&group.url, &group.flags) == identity && values.iter().all(agrees)
+            group.identity == identity && values.iter().all(agrees)
         });
         match same {
             Some(group) => group.entries.push((index, native)),
             None => groups.push(Group {
                 url: native.url.clone(),
                 flags,
+                identity,
                 values,
                 entries: vec![(index, native)],
             }),
@@ -69,10 +79,12 @@ pub fn group(entries: Vec<(usize, Native)>, files: &[HostFile], record: &Migrati
 
 impl Group {
     /// The name of the config file's server for these entries. It is added unless it is there.
-    pub fn name_in(&self, editor: &mut ConfigEditor) -> Result<String, Problem> {
-        let config = editor.flags();
-        let names = config.server_names()?;
-        if let Some(name) = names.iter().find(|name| self.is_served_by(name, &config)) {
+    pub fn name_in(&self, editor: &mut ConfigEditor, named: &Named) -> Result<String, Problem> {
+        if let Some((name, _)) = named
+            .0
+            .iter()
+            .find(|(_, server)| self.is_served_by(server.as_ref()))
+        {
             return Ok(name.clone());
         }
         let first = self
@@ -81,12 +93,12 @@ impl Group {
             .map_or("", |(_, native)| native.entry.name());
         let mut name = plain_name(first);
         let mut number = 1;
-        while names.contains(&name) {
+        while named.has(&name) {
             number += 1;
             name = format!("{}-{number}", plain_name(first));
         }
         editor.add(&name, &self.url, &self.flags)?;
-        if self.is_served_by(&name, &editor.flags()) {
+        if self.is_served_by(NamedServer::read(&name, editor).as_ref()) {
             return Ok(name);
         }
         Err(Problem::new(
@@ -99,20 +111,62 @@ impl Group {
     }
 
     /// Whether that server has our URL and flags, and nothing else that could mean another account.
-    fn is_served_by(&self, name: &str, config: &ServerFlags) -> bool {
-        let Ok(server) = config.command_line(&[name.into()]) else {
+    fn is_served_by(&self, server: Option<&NamedServer>) -> bool {
+        let Some(NamedServer {
+            identity: theirs,
+            flags,
+        }) = server
+        else {
             return false;
         };
-        let url = server.words.concat();
-        let ours = Identity::of(&self.url, &self.flags);
-        let theirs = Identity::of(&url, &server.flags);
-        let mut credentials = server
-            .flags
+        let ours = &self.identity;
+        let mut credentials = flags
             .iter()
             .filter(|flag| flag.declaration().is_credential());
         ours.url == theirs.url
             && ours.flags.iter().all(|flag| theirs.flags.contains(flag))
             && credentials.all(|flag| ours.flags.contains(&one_spelling(flag)))
+    }
+}
+
+impl Named {
+    pub fn read(editor: &ConfigEditor) -> Result<Self, Problem> {
+        let flags = editor.flags();
+        let mut named = Vec::new();
+        for server in servers::configured(&flags.server_names()?, &flags) {
+            named.push((server.name, server.command_line.ok().map(NamedServer::from)));
+        }
+        Ok(Self(named))
+    }
+
+    /// Takes in a server that `editor` may have gained.
+    pub fn add(&mut self, name: &str, editor: &ConfigEditor) {
+        if !self.has(name) {
+            self.0.push((name.into(), NamedServer::read(name, editor)));
+        }
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|(own, _)| own == name)
+    }
+}
+
+impl NamedServer {
+    fn read(name: &str, editor: &ConfigEditor) -> Option<Self> {
+        editor
+            .flags()
+            .command_line(&[name.into()])
+            .ok()
+            .map(Self::from)
+    }
+}
+
+impl From<CommandLine> for NamedServer {
+    fn from(line: CommandLine) -> Self {
+        Self {
+            identity: Identity::of(&line.words.concat(), &line.flags),
+            flags: line.flags,
+        }
     }
 }
 
@@ -132,26 +186,23 @@ impl Identity {
 }
 
 /// The entries of `file` that earlier runs have moved, as the host had them.
-fn moved_from(file: Option<&HostFile>, record: &Migrations) -> Vec<HostEntry> {
+fn moved_from(file: &HostFile, record: &Migrations) -> Vec<Native> {
     let mut entries = Vec::new();
     for moved in &record.native {
-        if let Some(file) = file.filter(|file| is_same_file(&file.path, &moved.file)) {
-            let mut entry = file.entry_at(&moved.place);
-            if entry.is_ours() {
-                entry.value = moved.original.clone();
-                entries.push(entry);
-            }
+        let mut entry = file.entry_at(&moved.place);
+        if entry.is_ours() && is_same_file(&file.path, &moved.file) {
+            entry.value = moved.original.clone();
+            entries.extend(Native::read(&entry));
         }
     }
     entries
 }
 
-/// Whether the two stand side by side in one file, and differ only by name.
-fn is_twin(other: &HostEntry, native: &Native) -> bool {
-    let parents = |entry: &HostEntry| entry.place.split_last().map(|(_, keys)| keys.to_vec());
-    let identity = |native: &Native| Identity::of(&native.url, &native.flags);
-    parents(other) == parents(&native.entry)
-        && Native::read(other).is_some_and(|other| identity(&other) == identity(native))
+/// It is the same for two entries that stand side by side in one file, and differ only by name.
+fn twin_key(file: usize, native: &Native) -> (usize, Vec<String>, Identity) {
+    let mut parents = native.entry.place.clone();
+    parents.pop();
+    (file, parents, Identity::of(&native.url, &native.flags))
 }
 
 fn one_spelling(flag: &Flag) -> String {
