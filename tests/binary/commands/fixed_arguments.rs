@@ -110,6 +110,34 @@ fn keys_that_differ_within_brackets_are_different_arguments() {
 }
 
 #[test]
+fn fixed_key_leaves_the_dependencies_and_what_it_calls_for_is_required() {
+    let server = tracker(Era::Legacy);
+    for keyword in ["dependentRequired", "dependencies"] {
+        server.on("tools/list", move |x| {
+            let schema = json!({
+                "type": "object",
+                "properties": {"project_id": {}, "a": {}, "b": {}},
+                "required": ["a"],
+                keyword: {"project_id": ["a", "b"], "a": ["project_id", "b"]},
+                "dependentSchemas": {"project_id": {}, "b": {"required": ["project_id"]}},
+            });
+            x.result(json!({"tools": [{"name": "a", "inputSchema": schema}]}));
+        });
+        let list = Host::ready(&server, &[ACME]).request("tools/list", json!({}));
+        assert_eq!(
+            list.result()["tools"][0]["inputSchema"],
+            json!({
+                "type": "object",
+                "properties": {"a": {}, "b": {}},
+                "required": ["a", "b"],
+                keyword: {"a": ["b"]},
+                "dependentSchemas": {"b": {"required": []}},
+            })
+        );
+    }
+}
+
+#[test]
 fn given_value_is_compared_by_all_that_it_says() {
     let server = tracker(Era::Legacy);
     let mut host = Host::ready(&server, &[r#"--fix-argument=global:text:={"limit":20}"#]);
