@@ -59,10 +59,9 @@ fn all(session: &mut Session<'_>, method: &str, key: &str) -> Result<Vec<JsonBuf
         };
         items.extend(listed.items().map(Json::to_buf));
 
-        let cursor = page.view().string_at(&["nextCursor"]).unwrap_or_default();
-        if cursor.is_empty() {
+        let Some(cursor) = page.view().string_at(&["nextCursor"]) else {
             return Ok(items);
-        }
+        };
         params = json!({"cursor": cursor});
     }
     Err(malformed(format!(

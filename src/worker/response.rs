@@ -64,7 +64,8 @@ impl Reader<'_> {
         let head = match ResponseHead::read(self.connection) {
             Ok(head) => head,
             Err(error) => {
-                self.relay.queue_end(Err(self.failure(&error, Part::Head)))?;
+                self.relay
+                    .queue_end(Err(self.failure(&error, Part::Head)))?;
                 return Ok(false);
             }
         };

@@ -78,3 +78,16 @@ fn half_an_emoji_and_an_infinite_number_stop_no_command() {
     ran("review", &["--yes"]).says("Approved");
     ran("review", &["--check", "--json"]);
 }
+
+#[test]
+fn tools_follows_an_empty_cursor() {
+    let server = Fixture::https();
+    server.on("tools/list", |x| match x.request.params().get("cursor") {
+        None => x.result(json!({"tools": [{"name": "early"}], "nextCursor": ""})),
+        Some(_) => x.result(json!({"tools": [{"name": "late"}]})),
+    });
+    run(command("tools", &server, &[]))
+        .exits(0)
+        .says("early")
+        .says("late");
+}
