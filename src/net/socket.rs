@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use crate::sys::{self, Channel, Interest, Poll, Pollable, Source};
 
-/// A connection is dead when what we sent has gone unacknowledged for this long. TCP's own limit
-/// cannot be as short, because it would also end a stream that loses one keep-alive probe.
+/// A connection is dead when what we sent has gone unacknowledged for this long. On Linux we
+/// look for ourselves, because its TCP's limit would also end a stream that loses one keep-alive probe.
 const MAX_UNACKNOWLEDGED: Duration = Duration::from_secs(10);
 
 /// What ends a wait, besides the socket becoming ready.
@@ -75,6 +75,7 @@ pub struct Socket {
 
 impl Socket {
     pub(super) fn new(stream: TcpStream, limits: WaitLimits) -> Self {
+        sys::limit_retransmissions(&stream, MAX_UNACKNOWLEDGED);
         Self {
             stream,
             limits,

@@ -48,7 +48,8 @@ pub use platform::process::{
 pub use platform::signals::Signals;
 pub use platform::stdio::{Stream, clone_stderr, clone_stdin, take_stdout};
 pub use platform::tcp::{
-    peer_is_gone, read_socket, start_connecting, unacknowledged_silence, write_socket,
+    limit_retransmissions, peer_is_gone, read_socket, start_connecting, unacknowledged_silence,
+    write_socket,
 };
 pub use platform::terminal::UnlimitedLines;
 pub use platform::{desktop, files, sandbox};

@@ -28,23 +28,25 @@ pub fn start_connecting(address: SocketAddr) -> io::Result<TcpStream> {
     let _ = socket.set_tcp_keepalive(&probes.with_retries(3));
     #[cfg(target_os = "linux")]
     let _ = socket.set_tcp_user_timeout(Some(Duration::from_secs(45)));
-    #[cfg(target_os = "macos")]
-    limit_retransmissions(&socket);
     match socket.connect(&address.into()) {
         Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
         _ => Ok(socket.into()),
     }
 }
 
-/// Has macOS end a connection once it has sent the same bytes again for 10 s. Keep-alive probes do
-/// not count. A failure only leaves the system's longer limit.
+/// Linux's own limit would also count keep-alive probes, so it has `unacknowledged_silence`.
+#[cfg(target_os = "linux")]
+pub fn limit_retransmissions(_socket: &TcpStream, _limit: Duration) {}
+
+/// Has macOS end a connection once it has sent the same bytes again for this long. It looks only
+/// when the next try is due, which may be as long again. A failure leaves the system's own limit.
 #[cfg(target_os = "macos")]
-fn limit_retransmissions(socket: &Socket) {
+pub fn limit_retransmissions(socket: &TcpStream, limit: Duration) {
     use std::os::fd::AsRawFd;
 
     /// From `<netinet/tcp.h>`.
     const TCP_RXT_CONNDROPTIME: libc::c_int = 0x80;
-    let seconds: libc::c_int = 10;
+    let seconds = limit.as_secs() as libc::c_int;
     // SAFETY: the pointer and the length are those of `seconds`.
     unsafe {
         libc::setsockopt(
@@ -84,7 +86,7 @@ pub fn unacknowledged_silence(socket: &TcpStream) -> Option<Duration> {
     Some(Duration::from_millis(info.tcpi_last_ack_recv.into()))
 }
 
-/// Other systems do not say, so only their own TCP ends a dead connection.
+/// macOS does not say, so it has `limit_retransmissions`.
 #[cfg(not(target_os = "linux"))]
 pub fn unacknowledged_silence(_socket: &TcpStream) -> Option<Duration> {
     None

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use socket2::{Domain, Socket, TcpKeepalive, Type};
 use windows_sys::Win32::Networking::WinSock::{
-    FD_ACCEPT, FD_CLOSE, FD_CONNECT, FD_READ, FD_SET, FD_WRITE, SOCKET, TIMEVAL, WSAETIMEDOUT,
-    WSAEVENT, WSAEventSelect, select,
+    FD_ACCEPT, FD_CLOSE, FD_CONNECT, FD_READ, FD_SET, FD_WRITE, IPPROTO_TCP, SOCKET, TCP_MAXRT,
+    TIMEVAL, WSAETIMEDOUT, WSAEVENT, WSAEventSelect, select, setsockopt,
 };
 
+use super::call::size;
 use super::poll::{Pollable, Readiness, Source, Watched};
 use super::wake::Wake;
 use crate::sys::interest::Interest;
@@ -22,6 +23,7 @@ pub fn start_connecting(address: SocketAddr) -> io::Result<TcpStream> {
     socket.set_nonblocking(true)?;
     socket.set_tcp_nodelay(true)?;
     // Keep-alive probes stop NATs from forgetting a silent stream, and end it when the peer is gone.
+    // Windows sends ten.
     let probes = TcpKeepalive::new()
         .with_time(Duration::from_secs(30))
         .with_interval(Duration::from_secs(3));
@@ -32,7 +34,23 @@ pub fn start_connecting(address: SocketAddr) -> io::Result<TcpStream> {
     }
 }
 
-/// Windows' own TCP ends a connection after five retransmissions, which is soon enough.
+/// Has Windows end a connection once it has sent the same bytes again for this long. Call it only
+/// when connected, since it would limit the connecting too. A failure leaves the system's own limit.
+pub fn limit_retransmissions(socket: &TcpStream, limit: Duration) {
+    let seconds = limit.as_secs() as u32;
+    // SAFETY: the pointer and the length are those of `seconds`.
+    unsafe {
+        setsockopt(
+            socket.as_raw_socket() as SOCKET,
+            IPPROTO_TCP,
+            TCP_MAXRT,
+            (&raw const seconds).cast(),
+            size::<u32>().cast_signed(),
+        )
+    };
+}
+
+/// Windows does not say, so it has `limit_retransmissions`.
 pub fn unacknowledged_silence(_socket: &TcpStream) -> Option<Duration> {
     None
 }
