@@ -29,9 +29,13 @@ pub fn write(name: &str, secret: &str) -> Result<(), Error> {
 fn explain(error: security_framework::base::Error) -> Error {
     match error.code() {
         USER_CANCELED | AUTH_FAILED => Error::Locked,
+        // An item trusts only the build that made it, so an unlocked keychain asks after an upgrade.
         INTERACTION_NOT_ALLOWED | INTERACTION_REQUIRED => Error::Unavailable {
-            cause: format!("{NAME} is locked, and cannot ask for its password in this session"),
-            next: "run `security unlock-keychain` in it",
+            cause: format!(
+                "{NAME} is locked or does not yet trust this build, and cannot ask in this session"
+            ),
+            next: "run `security unlock-keychain` here; after an upgrade, run `mcp-ferry logins` at \
+                   the Mac's desktop and choose Always Allow",
         },
         code => Error::Unavailable {
             cause: format!("{NAME} failed with error {code}: {error}"),
