@@ -11,7 +11,6 @@ use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::ptr::{null, without_provenance_mut};
 use std::rc::Rc;
 
-use ring::rand::{SystemRandom, generate};
 use windows_sys::Win32::Foundation::{DuplicateHandle, HANDLE};
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_FLAG_FIRST_PIPE_INSTANCE, FILE_FLAG_OVERLAPPED, FILE_GENERIC_READ, PIPE_ACCESS_DUPLEX,
@@ -23,7 +22,7 @@ use windows_sys::Win32::System::Pipes::{
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
 use super::call::{check, own, wide};
-use super::descriptor::Handle;
+use super::descriptor::{Handle, random_name};
 use super::overlapped::Transfer;
 use super::poll::{Pollable, Readiness, Source, Watched};
 use super::process::{PANIC_STATUS, exit_now};
@@ -63,9 +62,7 @@ pub struct PanicWriter(Option<OwnedHandle>);
 impl Channel {
     /// Returns the parent's end, which never blocks, and the handle of the child's end.
     pub fn pair() -> io::Result<(Self, Handle)> {
-        let random = generate(&SystemRandom::new()).map_err(|_| ErrorKind::Other)?;
-        let number = u128::from_le_bytes(random.expose());
-        let name = format!(r"\\.\pipe\mcp-ferry-{number:x}");
+        let name = format!(r"\\.\pipe\{}", random_name()?);
         let flags = PIPE_ACCESS_DUPLEX | FILE_FLAG_OVERLAPPED | FILE_FLAG_FIRST_PIPE_INSTANCE;
         let mode = PIPE_TYPE_MESSAGE | PIPE_READMODE_MESSAGE | PIPE_REJECT_REMOTE_CLIENTS;
         let room = 2 * MESSAGE_BYTES as u32;

@@ -18,8 +18,6 @@ pub type Handle = OwnedHandle;
 /// processes get only handles that can read it.
 pub fn sealed_file(contents: &[u8]) -> io::Result<File> {
     const SHARED_WITH_NOBODY: u32 = 0;
-    let random = generate(&SystemRandom::new()).map_err(|_| ErrorKind::Other)?;
-    let name = format!("mcp-ferry-{:x}", u128::from_le_bytes(random.expose()));
     let mut file = File::options()
         .read(true)
         .write(true)
@@ -28,9 +26,16 @@ pub fn sealed_file(contents: &[u8]) -> io::Result<File> {
         // Windows keeps a temporary file in memory while there is room.
         .attributes(FILE_ATTRIBUTE_TEMPORARY)
         .custom_flags(FILE_FLAG_DELETE_ON_CLOSE)
-        .open(std::env::temp_dir().join(name))?;
+        .open(std::env::temp_dir().join(random_name()?))?;
     file.write_all(contents)?;
     Ok(file)
+}
+
+/// A name for a file or a pipe that no other process can guess.
+pub(super) fn random_name() -> io::Result<String> {
+    let random = generate(&SystemRandom::new()).map_err(|_| ErrorKind::Other)?;
+    let number = u128::from_le_bytes(random.expose());
+    Ok(format!("mcp-ferry-{number:x}"))
 }
 
 /// Keeps the standard streams from the programs that this process starts, unless it hands them on.

@@ -9,7 +9,9 @@ use std::ptr::null_mut;
 use std::time::{Duration, SystemTime};
 use std::{process, thread};
 
-use windows_sys::Win32::Foundation::{ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION};
+use windows_sys::Win32::Foundation::{
+    ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION, GENERIC_WRITE,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     CREATE_NEW, CreateFileW, FILE_ATTRIBUTE_NORMAL, FILE_FLAG_BACKUP_SEMANTICS,
     FILE_FLAG_DELETE_ON_CLOSE, FILE_GENERIC_WRITE, FILE_READ_ATTRIBUTES, FILE_SHARE_DELETE,
@@ -27,8 +29,8 @@ pub const HOW_TO_MAKE_PRIVATE: &str = "move it into your user folder";
 
 const SHARED_WITH_ALL: u32 = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
 /// Virus scanners and other readers hold a file for a moment, and a rename fails meanwhile.
-const RENAME_TRIES: u32 = 10;
-const RENAME_PAUSE: Duration = Duration::from_millis(20);
+const IN_USE_TRIES: u32 = 10;
+const IN_USE_PAUSE: Duration = Duration::from_millis(20);
 
 /// Differs whenever a file has been changed or replaced.
 #[derive(PartialEq, serde::Serialize)]
@@ -55,9 +57,13 @@ pub fn open_if_regular(path: &Path) -> io::Result<Option<File>> {
     let mut options = File::options();
     options.read(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS);
     let file = options.open(path)?;
+    Ok((is_on_disk(&file) && file.metadata()?.is_file()).then_some(file))
+}
+
+/// Whether it is a file or a folder, and not a pipe or a device.
+pub(super) fn is_on_disk(file: &impl AsRawHandle) -> bool {
     // SAFETY: the handle is open.
-    let is_on_disk = unsafe { GetFileType(file.as_raw_handle()) } == FILE_TYPE_DISK;
-    Ok((is_on_disk && file.metadata()?.is_file()).then_some(file))
+    unsafe { GetFileType(file.as_raw_handle()) == FILE_TYPE_DISK }
 }
 
 /// Creates a file that only this user can read. Fails if there is one already.
@@ -68,8 +74,7 @@ pub fn create_private(path: &Path) -> io::Result<File> {
 /// Opens a file for writing, and keeps its contents. A new one is private.
 pub fn open_or_create_private(path: &Path) -> io::Result<File> {
     // A lock needs a right of this generic kind.
-    let rights = windows_sys::Win32::Foundation::GENERIC_WRITE;
-    open_private(path, rights, OPEN_ALWAYS)
+    open_private(path, GENERIC_WRITE, OPEN_ALWAYS)
 }
 
 /// Opens a file for appending. A new one is private.
@@ -151,9 +156,9 @@ pub fn copy_permissions(original: &Path, draft: &File) -> io::Result<()> {
 
 /// Puts `draft` in the place of `target`, even if that is open or running.
 pub fn rename_over(draft: &Path, target: &Path) -> io::Result<()> {
-    for _ in 0..RENAME_TRIES {
+    for _ in 0..IN_USE_TRIES {
         match fs::rename(draft, target) {
-            Err(error) if is_in_use(&error) => thread::sleep(RENAME_PAUSE),
+            Err(error) if is_in_use(&error) => thread::sleep(IN_USE_PAUSE),
             other => return other,
         }
     }
@@ -212,20 +217,22 @@ pub fn check_folder_writable(folder: &Path) -> io::Result<()> {
 /// Waits for a lock on a folder. It lasts until the result is dropped.
 pub fn lock_folder(folder: &Path) -> io::Result<File> {
     // Windows locks only files. This one has no sharing, and goes when it is closed.
-    const WAIT_TRIES: u32 = 500;
     let mut options = File::options();
     options.write(true).create(true).truncate(true);
     options
         .share_mode(0)
         .custom_flags(FILE_FLAG_DELETE_ON_CLOSE);
     let path = folder.join(".mcp-ferry.lock");
-    for _ in 0..WAIT_TRIES {
+    let mut denials = 0;
+    loop {
         match options.open(&path) {
-            Err(error) if has_code(&error, ERROR_SHARING_VIOLATION) => thread::sleep(RENAME_PAUSE),
+            Err(error) if has_code(&error, ERROR_SHARING_VIOLATION) => denials = 0,
+            // Access is also denied for the moment in which the last holder's file is being deleted.
+            Err(error) if is_in_use(&error) && denials < IN_USE_TRIES => denials += 1,
             other => return other,
         }
+        thread::sleep(IN_USE_PAUSE);
     }
-    options.open(path)
 }
 
 /// Takes a lock, which lasts until the file is closed and keeps nobody from reading it. Returns

@@ -7,7 +7,6 @@ use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::sync::Arc;
 use std::time::Duration;
 
-use windows_sys::Win32::Storage::FileSystem::{FILE_TYPE_DISK, GetFileType};
 use windows_sys::Win32::System::Console::{STD_OUTPUT_HANDLE, SetStdHandle};
 
 use super::call::check;
@@ -50,11 +49,9 @@ pub struct Stream {
 
 impl Stream {
     pub fn new(handle: Handle) -> io::Result<Self> {
-        // SAFETY: the handle is open.
-        let kind = unsafe { GetFileType(handle.as_raw_handle()) };
         Ok(Self {
+            is_on_disk: files::is_on_disk(&handle),
             file: Arc::new(handle.into()),
-            is_on_disk: kind == FILE_TYPE_DISK,
             must_lose_nothing: false,
             reader: OnceCell::new(),
             writer: OnceCell::new(),

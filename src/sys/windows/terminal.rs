@@ -1,4 +1,5 @@
-//! The console is left as it is: a line may be as long as the buffer that reads it.
+//! The console is left as it is. A line may be as long as the buffer that reads it, which in the
+//! standard library holds 4,096 characters.
 
 pub struct UnlimitedLines(());
 
