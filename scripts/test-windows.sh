@@ -20,7 +20,8 @@ peers=$(scripts/peers.sh tests)
 [[ -f $cache/node/node.exe ]] ||
     micromamba create --quiet --yes --prefix "$cache/node" --platform win-64 --channel conda-forge nodejs=22 >&2
 
-scripts/with-target.sh $target cargo build --locked --example recorder
+# A build with no test in it would get another standard library, and so every crate would be compiled twice.
+scripts/with-target.sh $target cargo build --locked --example recorder --test binary
 mapfile -t programs < <(scripts/with-target.sh $target cargo test --locked --no-run --lib --test binary \
     --message-format=json-render-diagnostics | sed -n 's/.*"test":true},"features.*"executable":"\([^"]*\)".*/\1/p')
 [[ ${#programs[@]} -eq 2 ]]
