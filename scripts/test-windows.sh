@@ -31,6 +31,8 @@ trap 'rm -rf "$home"' EXIT
 x86_64-w64-mingw32-gcc -shared -o "$home/bcryptprimitives.dll" tests/binary/platforms/bcryptprimitives.c -ladvapi32
 
 isolate=(unshare --user --map-root-user --net --mount --pid --fork --kill-child --mount-proc)
+# Wine needs a page at a fixed address. A heap at a random one covers it in one of some 8,000 starts, which then fails.
+isolate+=(setarch --addr-no-randomize)
 "${isolate[@]}" env -i PATH=/usr/sbin:/usr/bin HOME="$home" LANG=C.UTF-8 CI="${CI:-}" \
     MCP_FERRY_NODE="Z:$cache/node/node.exe" MCP_FERRY_PEERS="Z:${peers%/*}" \
     scripts/lib/in-wine.sh "${programs[@]}" -- "$@"
