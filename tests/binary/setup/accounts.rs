@@ -237,7 +237,12 @@ fn entry_with_a_registered_client_can_still_log_in_where_pkce_is_not_listed() {
     let setting = Setting::new();
     let (home, url) = (&setting.home, setting.server.url());
     let port = Fixture::vacant_address().port().to_string();
-    let redirect = format!("http://localhost:{port}/oauth/callback");
+    let default_of_mcp_remote = if cfg!(windows) {
+        "127.0.0.1"
+    } else {
+        "localhost"
+    };
+    let redirect = format!("http://{default_of_mcp_remote}:{port}/oauth/callback");
     {
         let mut state = setting.provider.state();
         state.metadata["code_challenge_methods_supported"] = Value::Null;

@@ -229,7 +229,7 @@ fn what_a_killed_install_has_left_is_gone_after_the_next() {
     let drafts = [
         format!("{CURSOR}.mcp-ferry-77.draft"),
         format!("{CURSOR}.mcp-ferry-1.bak.mcp-ferry-77.draft"),
-        format!("{COPY}{}.mcp-ferry-77.draft", std::env::consts::EXE_SUFFIX),
+        format!("{COPY}.mcp-ferry-77.draft"),
     ]
     .map(|draft| home.write(&draft, "half"));
     home.write(".cursor/mcp.json.mcp-ferry-1.bak", "");

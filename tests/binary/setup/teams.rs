@@ -5,6 +5,7 @@ use serde_json::json;
 use super::{CONFIG, URL, assert_has, ends_with, ferry, run};
 use crate::fixture::Fixture;
 use crate::host::Home;
+use crate::host::files::native;
 
 const INCLUDE: &str = "include = ['~/team/mcp.toml']\n";
 
@@ -44,7 +45,7 @@ fn missing_file_cycle_and_fault_are_named() {
     assert_has(&said(), "mcp.toml cannot be read");
     home.write(
         "team/mcp.toml",
-        "\ninclude = ['../.config/mcp-ferry/config.toml']",
+        format!("\ninclude = ['../{}']", native(CONFIG)),
     );
     assert_has(&said(), "mcp.toml, line 2: the includes form a cycle");
     home.write("team/mcp.toml", "[defaults]\nreadonly = true");
