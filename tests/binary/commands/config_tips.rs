@@ -65,9 +65,11 @@ fn advised_login_has_the_flag_that_takes_a_key_of_the_file_back() {
     let setting = Setting::new();
     let keys = "login = 'manual'\nprofile = 'a'";
     configure(&setting.home, CONFIG, &setting.server.url(), keys);
+    // cmd.exe would end the word at the `=`.
+    let quote = if cfg!(windows) { "\"" } else { "" };
     connecting(ferry(&setting.home, &["work", "--profile="]))
         .next_message()
-        .assert_says("`mcp-ferry login work --profile=`");
+        .assert_says(&format!("`mcp-ferry login work {quote}--profile={quote}`"));
 }
 
 #[test]

@@ -64,9 +64,21 @@ impl From<Output> for Ran {
         Self {
             code: output.status.code(),
             stdout: text(output.stdout),
-            stderr: text(output.stderr),
+            stderr: without_wine_s_warning(text(output.stderr)),
         }
     }
+}
+
+/// Wine enforces no sandbox, and every command that starts a worker there rightly says so.
+fn without_wine_s_warning(stderr: String) -> String {
+    let is_wine = cfg!(windows) && std::env::var_os("WINEPREFIX").is_some();
+    if !is_wine {
+        return stderr;
+    }
+    let lines = stderr.split_inclusive('\n');
+    lines
+        .filter(|line| !line.starts_with("warning: workers run without low integrity"))
+        .collect()
 }
 
 impl Ran {
