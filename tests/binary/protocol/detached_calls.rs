@@ -220,6 +220,8 @@ fn results_that_are_waited_for_are_delivered_however_many_come_at_once() {
 fn interim_result_says_what_a_call_waits_for_and_lists_still_pass() {
     let server = Fixture::http();
     let mut host = Host::ready(&server, &[DETACH, "--workers=1", "--confirm-tool=echo"]);
+    // On a slow machine the call would still wait for the handshake when it is detached.
+    host.request("tools/list", json!({})).result();
     let unconfirmed = host.call("echo", json!({"text": "later"}));
     assert!(
         unconfirmed
