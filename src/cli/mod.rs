@@ -47,6 +47,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::parse_errors;
+use crate::credential::aws;
 use crate::supervisor::{HELPER_ARGUMENT, WORKER_ARGUMENT};
 use crate::user::environment::Environment;
 use crate::{helper, hosts, sys, worker};
@@ -144,6 +145,7 @@ fn run() -> Exit {
         Some(WORKER_ARGUMENT) => worker::main(),
         Some(check::sandbox::ARGUMENT) => check::sandbox::serve(),
         Some(HELPER_ARGUMENT) => helper::main()?,
+        Some(aws::READER_ARGUMENT) => aws::serve_reader()?,
         Some(inner_bridge::ARGUMENT) => return inner_bridge::serve(),
         _ => return run_command_line(),
     }

@@ -78,15 +78,21 @@ impl AwsFlags {
 
     /// What is added to each request's `_meta`. The region is where the user works, which need not
     /// be where the server runs.
-    pub fn meta(&self, scope: Option<&Scope>, environment: &Environment) -> Vec<(String, String)> {
+    pub fn meta(
+        &self,
+        scope: Option<&Scope>,
+        environment: &Environment,
+    ) -> Result<Vec<(String, String)>, Problem> {
         let Some(scope) = scope else {
-            return Vec::new();
+            return Ok(Vec::new());
         };
-        let region = working_region(self.aws_profile.as_deref(), environment);
         // The first of a key counts, and the last flag should.
         let mut meta: Vec<_> = self.aws_metadata.iter().rev().cloned().collect();
-        meta.push((REGION_KEY.into(), region.unwrap_or(scope.region.clone())));
-        meta
+        if !meta.iter().any(|(key, _)| key == REGION_KEY) {
+            let region = working_region(self.aws_profile.as_deref(), environment)?;
+            meta.push((REGION_KEY.into(), region.unwrap_or(scope.region.clone())));
+        }
+        Ok(meta)
     }
 }
 

@@ -189,7 +189,7 @@ fn bridge_config(
         verbose: log_level(&flags.logs) == Some(Level::Debug),
         audit: flags.logs.audit.is_some(),
 
-        meta: flags.aws.meta(aws.as_ref(), &flags.environment),
+        meta: flags.aws.meta(aws.as_ref(), &flags.environment)?,
         credential_hint: credential_hint(login),
         login_command: String::new(),
     })

@@ -1,5 +1,5 @@
 //! Signing requests for AWS (Signature Version 4). There is no I/O here but reading variables and
-//! the region in the config file.
+//! the profile's region.
 
 mod keys;
 mod region;
@@ -7,6 +7,6 @@ mod scope;
 mod signature;
 
 pub use keys::Keys;
-pub use region::working_region;
+pub use region::{READER_ARGUMENT, serve_reader, working_region};
 pub use scope::Scope;
 pub use signature::{Request, sign};

@@ -225,6 +225,35 @@ fn meta_prefers_the_profile_s_region_and_the_signature_does_not() {
 }
 
 #[test]
+fn region_in_the_file_of_credentials_comes_before_that_in_the_config() {
+    let home = Home::new();
+    let file = home.write("keys", keys("AKIDONE").to_string());
+    home.write(
+        ".aws/config",
+        "[default]\nregion = ap-south-1\n[profile work]\nregion = ca-central-1\n",
+    );
+    home.write(
+        ".aws/credentials",
+        "[default]\naws_secret_access_key = hunter2\nregion = eu-north-1\n\
+         [profile work]\nregion = no-such-1\n[two words]\nregion = us-west-1\n",
+    );
+    let other = home.write("other", "[default]\r\nregion=af-south-1\r\n");
+    for (variable, value, expected) in [
+        ("AWS_REGION", "us-west-2", "eu-north-1"),
+        ("AWS_PROFILE", "work", "ca-central-1"),
+        ("AWS_PROFILE", "two words", "us-west-1"),
+        ("AWS_SHARED_CREDENTIALS_FILE", other.as_str(), "af-south-1"),
+        ("AWS_DEFAULT_REGION", "sa-east-1", "sa-east-1"),
+    ] {
+        let server = Fixture::https();
+        let launch = signing(&server).home(&home).args(&["--cap-file", &file]);
+        launch.env(variable, value).ready().assert_works();
+        let echo = server.wait_for("echo");
+        assert_eq!(echo.params()["_meta"]["AWS_REGION"], expected);
+    }
+}
+
+#[test]
 fn unknown_scope_and_unusable_keys_are_named() {
     let (server, home) = (Fixture::https(), Home::new());
     let check = |flags: &[&str]| {
