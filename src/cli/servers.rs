@@ -278,6 +278,11 @@ pub fn configured(names: &[String], flags: &ServerFlags) -> Vec<Server> {
     servers
 }
 
+/// The settings with which the entry's host would start it. `None` if they are not usable.
+pub fn settings_in_host(entry: &HostEntry) -> Option<Settings> {
+    installed(vec![entry.clone()]).pop()?.settings().ok()
+}
+
 /// The servers of these entries, each read in the environment that its host gives it.
 pub fn installed(entries: Vec<HostEntry>) -> Vec<Server> {
     let mut groups: Vec<(_, Vec<HostEntry>)> = Vec::new();

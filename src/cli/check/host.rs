@@ -13,7 +13,7 @@ use super::steps;
 use crate::cli::exit::Error;
 use crate::cli::host_era::HostEra;
 use crate::cli::terminal::warn;
-use crate::cli::{edit, servers};
+use crate::cli::{edit, install, servers};
 use crate::hosts::{Host, HostEntry, HostFile, mcp_remote};
 use crate::user::environment::Environment;
 use crate::user::problem::{Problem, did_you_mean};
@@ -59,6 +59,10 @@ pub fn check_entries(
     Ok(steps::in_parallel(&entries, |entry| {
         let mut report = check_entry(entry, &upgrade);
         report.speak_only_of(host.name());
+        if let Some(settings) = servers::settings_in_host(entry) {
+            let advice = install::detaching_advice(entry, &settings, named_file);
+            report.warnings.extend(advice);
+        }
         report
     }))
 }

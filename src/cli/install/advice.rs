@@ -1,6 +1,7 @@
 //! What `install` has to say about the entries that it writes.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use crate::bridge::Route;
 use crate::cli::edit::{self, EditFlags};
@@ -123,16 +124,8 @@ impl Notes {
     }
 
     pub fn suggest_detaching(&mut self, entry: &HostEntry, settings: &Settings, edit: &EditFlags) {
-        if let Some(time) = entry.host.detach_after()
-            && settings.bridge.detach_after.is_none()
-        {
-            let command = install_command(entry, &format!("--detach-after {time}"), edit);
-            self.suggestions.push(format!(
-                "{} may end a call after a minute, and has no setting for that. If tools take \
-                 longer, run {command}.",
-                entry.host
-            ));
-        }
+        let advice = detaching_advice(entry, settings, edit.file.as_deref());
+        self.suggestions.extend(advice);
     }
 
     /// For an entry that has a URL of its own, while the config file has a server of its name.
@@ -141,7 +134,7 @@ impl Notes {
         self.suggestions.push(format!(
             "{} keeps its own server and flags. To use the config file's instead, run {}.",
             entry.label(),
-            install_command(entry, "--force", edit)
+            install_command(entry, "--force", edit.file.as_deref())
         ));
     }
 
@@ -157,11 +150,29 @@ fn remove_repeats(notes: &mut Vec<String>) {
     notes.retain(|note| seen.insert(note.clone()));
 }
 
-fn install_command(entry: &HostEntry, flags: &str, edit: &EditFlags) -> String {
+/// For an entry whose host has a limit on a call that cannot be raised.
+pub fn detaching_advice(
+    entry: &HostEntry,
+    settings: &Settings,
+    named_file: Option<&Path>,
+) -> Option<String> {
+    let time = entry.host.detach_after()?;
+    if settings.bridge.detach_after.is_some() {
+        return None;
+    }
+    Some(format!(
+        "{} may end a call after a minute, and has no setting for that. If tools take longer, \
+         run {}.",
+        entry.host,
+        install_command(entry, &format!("--detach-after {time}"), named_file)
+    ))
+}
+
+fn install_command(entry: &HostEntry, flags: &str, named_file: Option<&Path>) -> String {
     let arguments = format!(
         "install {} {} {flags}",
         entry.host,
         shell_quote(entry.name())
     );
-    edit::command(&arguments, edit.file.as_deref(), &edit.environment)
+    edit::command(&arguments, named_file, &entry.environment)
 }

@@ -22,7 +22,9 @@ use crate::user::environment::Environment;
 use crate::user::problem::Problem;
 use crate::user::text::shell_quote;
 use advice::Notes;
+pub use advice::detaching_advice;
 pub use arguments::unset;
+pub use limits::fit as fit_call_limit;
 pub use writer::{Writer, unused_variables};
 
 #[derive(Args)]

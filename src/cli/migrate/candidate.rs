@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 
 use super::accounts::Accounts;
 use super::login::{self, EntryLogin};
+use crate::cli::terminal::warn;
+use crate::cli::{install, servers};
 use crate::hosts::{Binary, HostEntry, HostFile, Migration, portable};
 use crate::user::problem::Problem;
 use crate::user::project::CONFIG_FILE;
@@ -23,6 +25,7 @@ pub struct Candidate {
     pub arguments: Vec<String>,
     pub added_flags: Vec<AddedFlag>,
     pub login: Option<EntryLogin>,
+    pub is_fastmcp: bool,
 }
 
 pub struct AddedFlag {
@@ -75,10 +78,11 @@ impl Candidate {
         let entry = &self.entry;
         let program = binary.program_in(file);
         file.merge(&entry.place, entry.running(&program, &self.arguments));
-        let added_members = self.missing_members();
+        let mut added_members = self.missing_members();
         for (keys, value) in &added_members {
             file.set(&entry.place, keys, value.clone());
         }
+        added_members.extend(raise_call_limit(file, entry));
         Migration {
             host: entry.host.name().into(),
             file: file.path.clone(),
@@ -121,4 +125,21 @@ impl Candidate {
         }
         members
     }
+}
+
+/// Raises the limit as `install` does, where the host would end a call within a minute. Returns
+/// the member that this adds.
+fn raise_call_limit(file: &mut HostFile, old: &HostEntry) -> Option<(Vec<String>, Value)> {
+    let limit = old.call_limit()?;
+    if limit.default_seconds > 60 {
+        return None;
+    }
+    let settings = servers::settings_in_host(&file.entry_at(&old.place))?;
+    let max_time = settings.bridge.limits.max_time;
+    if let Some(warning) = install::fit_call_limit(file, &old.place, max_time, None) {
+        warn(warning);
+    }
+    let member = file.entry_at(&old.place).value.get(limit.key)?.clone();
+    let is_added = old.value.get(limit.key).is_none();
+    is_added.then(|| (vec![limit.key.into()], member))
 }

@@ -6,13 +6,15 @@ use std::path::Path;
 
 use super::accounts::Accounts;
 use super::candidate::Candidate;
+use super::fastmcp_remote;
 use super::login::EntryLogin;
 use super::report::Report;
 use super::survey::Survey;
 use crate::cli::edit::{self, EditFlags};
 use crate::cli::exit::Error;
 use crate::cli::terminal::{self, escape_controls, warn};
-use crate::hosts::{Binary, Host, HostFile, Migrations};
+use crate::cli::{install, servers};
+use crate::hosts::{Binary, Host, HostFile, Migrations, is_same_file};
 
 /// Which of our logins each of mcp-remote's token files has become.
 type Imported<'a> = HashMap<&'a Path, &'a Path>;
@@ -74,6 +76,7 @@ fn migrate(survey: &mut Survey, flags: &EditFlags, record: &mut Migrations) -> R
     }
     edit::propose(&survey.files)?;
     explain_added_flags(&survey.candidates)?;
+    suggest_detaching(survey, flags)?;
 
     if flags.dry_run {
         return import_logins(&survey.candidates, flags);
@@ -83,8 +86,14 @@ fn migrate(survey: &mut Survey, flags: &EditFlags, record: &mut Migrations) -> R
     // The logins go first, so that no entry ever runs mcp-ferry without its login.
     import_logins(&survey.candidates, flags)?;
     let hosts = edit::save_together(&survey.files)?;
+    let is_all_fastmcp = survey.candidates.iter().all(|one| one.is_fastmcp);
+    let bridge = if is_all_fastmcp {
+        fastmcp_remote::PACKAGE
+    } else {
+        "mcp-remote"
+    };
     terminal::print(format!(
-        "Restart {hosts} now, so that no mcp-remote goes on running. To go back, run {}.",
+        "Restart {hosts} now, so that no {bridge} goes on running. To go back, run {}.",
         edit::command("migrate --undo", None, &flags.environment)
     ))?;
     Ok(())
@@ -103,13 +112,36 @@ fn explain_added_flags(candidates: &[Candidate]) -> io::Result<()> {
     Ok(())
 }
 
+fn suggest_detaching(survey: &Survey, flags: &EditFlags) -> io::Result<()> {
+    for candidate in &survey.candidates {
+        let file = &survey.files[candidate.file];
+        let entry = file.entry_at(&candidate.entry.place);
+        // An entry of another file moves too, if it shares a login.
+        let named_file = flags.file.as_deref();
+        let named_file = named_file.filter(|path| is_same_file(path, &file.path));
+        if let Some(settings) = servers::settings_in_host(&entry)
+            && let Some(advice) = install::detaching_advice(&entry, &settings, named_file)
+        {
+            terminal::print(escape_controls(&advice))?;
+        }
+    }
+    Ok(())
+}
+
 fn import_logins(candidates: &[Candidate], flags: &EditFlags) -> Result<(), Error> {
     let mut imported = Imported::new();
     for candidate in candidates {
+        let label = candidate.entry.label();
+        // It gets a profile just if it may log in.
+        if candidate.is_fastmcp && candidate.arguments.iter().any(|word| word == "--profile") {
+            warn(format!(
+                "{label} will have to log in again, if its server needs a login: those of \
+                 fastmcp-remote are not taken over"
+            ));
+        }
         let (Some(login), Some(tokens_file)) = (&candidate.login, candidate.tokens_file()) else {
             continue;
         };
-        let label = candidate.entry.label();
         let is_first = match claim(login, tokens_file, &mut imported) {
             Ok(is_first) => is_first,
             Err(why) => {

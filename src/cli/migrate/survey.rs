@@ -159,6 +159,7 @@ impl Survey {
             arguments,
             added_flags: Vec::new(),
             login,
+            is_fastmcp: false,
         };
         match check_can_move(file, &candidate.entry) {
             Ok(()) => self.candidates.push(candidate),
@@ -189,6 +190,7 @@ impl Survey {
                 arguments,
                 added_flags: Vec::new(),
                 login: None,
+                is_fastmcp: true,
             }),
             Err(why) => self.unmigrated.push(Unmigrated {
                 label: entry.label(),

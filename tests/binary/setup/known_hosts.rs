@@ -89,9 +89,15 @@ fn each_host_is_migrated_and_taken_back_and_its_file_is_named() {
     let originals = hosts().map(|(_, file, ..)| read(&home, file));
 
     let said = run(&home, &["migrate"]);
-    for (host, file, key, _) in hosts() {
+    for (host, file, key, members) in hosts() {
         assert_has(&said, &format!("Read {} ({host})", home.join(file)));
-        let expected = contents(host, key, &[&home.join(COPY), URL]);
+        let mut expected = contents(host, key, &[&home.join(COPY), URL]);
+        // Gemini waits ten minutes of its own accord.
+        if host != "gemini"
+            && let Some(limit) = members.get("timeout")
+        {
+            expected[key]["work"]["timeout"] = limit.clone();
+        }
         assert_eq!(read_json(&home, file), expected);
     }
     assert_has(
@@ -131,7 +137,11 @@ fn nested_forms_of_an_entry_are_migrated_in_place_and_masked() {
     }
     let said = run(&home, &["migrate"]);
     assert!(said.contains(&url) && !said.contains("hunter2"), "{said}");
-    for (host, file, expected) in files(&home.join(COPY), &[&url]) {
+    for (host, file, mut expected) in files(&home.join(COPY), &[&url]) {
+        if host == "opencode" {
+            expected["mcp"]["servers"]["work"]["timeout"] =
+                json!({"execution": 3_660_000, "catalog": 3_660_000});
+        }
         assert_eq!(read_json(&home, file), expected);
         assert_has(&run(&home, &["check", "--host", host]), "✓ work");
     }
@@ -385,6 +395,32 @@ fn kiro_s_limit_cannot_be_raised_so_detaching_is_suggested() {
         &run(&Home::new(), &["install", "kiro", "work", URL]),
         "--detach-after 50s",
     );
+}
+
+#[test]
+fn migrate_and_check_suggest_detaching_until_the_entry_has_it() {
+    let (server, home) = (Fixture::https(), Home::new());
+    let entries = json!({"work": super::remote(&[&server.url(), "--ca-file", &cert("ca.pem")])});
+    super::write_entries(&home, ".kiro/settings/mcp.json", entries);
+    let advice = "mcp-ferry install kiro work --detach-after 50s";
+    let check = || run(&home, &["check", "--host", "kiro", "--json"]);
+    assert_has(&run(&home, &["migrate"]), advice);
+    assert_has(&check(), advice);
+    run(&home, &["install", "kiro", "work", "--detach-after", "50s"]);
+    assert!(!check().contains(advice));
+}
+
+#[test]
+fn migrate_raises_lm_studio_s_limit_unless_it_is_set_and_undo_takes_that_back() {
+    let (home, file) = (Home::new(), ".lmstudio/mcp.json");
+    let mut entries = json!({"work": super::remote(&[URL]), "own": super::remote(&[URL])});
+    entries["own"]["timeout"] = 5000.into();
+    super::write_entries(&home, file, entries.clone());
+    run(&home, &["migrate"]);
+    assert_eq!(entry(&home, file, "work")["timeout"], 3_660_000);
+    assert_eq!(entry(&home, file, "own")["timeout"], 5000);
+    run(&home, &["migrate", "--undo"]);
+    assert_eq!(read_json(&home, file)["mcpServers"], entries);
 }
 
 #[test]

@@ -80,6 +80,17 @@ fn fastmcp_remote_s_flags_become_ours_and_come_back() {
 }
 
 #[test]
+fn fastmcp_remote_s_entry_is_told_to_log_in_again_if_it_may_log_in() {
+    let home = Home::new();
+    let entries = json!({"work": fastmcp(&[URL]), "open": fastmcp(&[URL, "--auth", "none"])});
+    write_entries(&home, CURSOR, entries);
+    let said = ends_with(0, ferry(&home, &["migrate"]));
+    assert_has(&said, "work in cursor will have to log in again");
+    assert_has(&said, "no fastmcp-remote goes on running");
+    assert!(!said.contains("open in cursor will"), "{said}");
+}
+
+#[test]
 fn fastmcp_remote_keeps_an_entry_whose_flag_has_no_counterpart() {
     for flag in ["--verify=false", "--ignore-tool=[dr]*", "--new=1"] {
         let (home, work) = (Home::new(), fastmcp(&[URL, flag]));
