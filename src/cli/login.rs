@@ -2,12 +2,15 @@
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 use clap::Args;
 use serde_json::{Value, json};
 
 use super::exit::{Error, Exit};
+use super::input::{Input, InputLine};
 use super::servers::{self, Sameness};
 use super::terminal::{self, BOLD, DIM, GOOD, eprint, escape_controls, one_line, paint, warn};
 use super::{logins, outcome};
@@ -16,7 +19,6 @@ use crate::config::{Flag, ServerFlags};
 use crate::oauth::{self, Progress, Summary};
 use crate::rpc::{Failure, Level, LogEntry, Stage};
 use crate::supervisor::{Settings, remove_stored_lists};
-use crate::sys::UnlimitedLines;
 use crate::user::environment::Environment;
 use crate::user::problem::Problem;
 
@@ -223,21 +225,25 @@ pub fn log_in(settings: &Settings, opens_browser: bool) -> Result<Summary, Failu
 }
 
 fn prompt(login: &oauth::Login, opens_browser: bool) -> Result<Summary, Failure> {
-    let mut is_reading_stdin = false;
-    // It begins before the prompt, since a paste may follow that at once.
-    let _unlimited_lines = UnlimitedLines::start();
-    let mut on_progress = |progress| match progress {
-        Progress::LogEntry(entry) if entry.event == oauth::URL_EVENT => {
-            show_prompt(&entry);
-            let is_device_login = entry.fields.get("user_code").is_some_and(Value::is_string);
-            if !is_device_login && !is_reading_stdin {
-                is_reading_stdin = true;
-                read_pasted_addresses(login.clone());
+    let mut unused_input = Some(Input::unlimited());
+    let is_over = &AtomicBool::new(false);
+    thread::scope(|scope| {
+        let mut on_progress = |progress| match progress {
+            Progress::LogEntry(entry) if entry.event == oauth::URL_EVENT => {
+                let is_device_login = entry.fields.get("user_code").is_some_and(Value::is_string);
+                if !is_device_login && let Some(mut input) = unused_input.take() {
+                    input.start();
+                    let login = login.clone();
+                    scope.spawn(move || read_pasted_addresses(input, &login, is_over));
+                }
+                show_prompt(&entry);
             }
-        }
-        other => show_warning(other),
-    };
-    login.log_in(opens_browser, &mut on_progress)
+            other => show_warning(other),
+        };
+        let result = login.log_in(opens_browser, &mut on_progress);
+        is_over.store(true, Ordering::Relaxed);
+        result
+    })
 }
 
 /// Adds a line to the history, as a bridge would.
@@ -303,35 +309,24 @@ fn show_prompt(entry: &LogEntry) {
     }
 }
 
-/// Hands each line of stdin to the waiting login. The thread runs until the process ends.
-fn read_pasted_addresses(login: oauth::Login) {
-    thread::spawn(move || {
-        for line in io::stdin().lines().map_while(Result::ok) {
-            let line = apply_editing_keys(&line);
-            if line.trim().is_empty() {
-                continue;
+/// Hands each line of stdin to the waiting login.
+fn read_pasted_addresses(mut input: Input, login: &oauth::Login, is_over: &AtomicBool) {
+    const PAUSE: Duration = Duration::from_millis(20);
+    while !is_over.load(Ordering::Relaxed) {
+        match input.next_line(PAUSE) {
+            Ok(None) => {}
+            Ok(Some(InputLine::Whole(line))) => {
+                let line = String::from_utf8_lossy(&line);
+                if !line.trim().is_empty()
+                    && let Err(failure) = login.paste(line.trim())
+                {
+                    warn(failure.to_string());
+                }
             }
-            if let Err(failure) = login.paste(&line) {
-                warn(failure.to_string());
-            }
-        }
-    });
-}
-
-/// Under [`UnlimitedLines`] the terminal leaves these keys to us.
-fn apply_editing_keys(typed: &str) -> String {
-    const BACKSPACE: char = '\u{8}';
-    const DELETE: char = '\u{7f}';
-    const CTRL_U: char = '\u{15}';
-    let mut line = String::new();
-    for key in typed.chars() {
-        match key {
-            BACKSPACE | DELETE => drop(line.pop()),
-            CTRL_U => line.clear(),
-            other => line.push(other),
+            Ok(Some(InputLine::TooLong(why))) => warn(format!("{}; {}", why.cause, why.next)),
+            Ok(Some(InputLine::End)) | Err(_) => return,
         }
     }
-    line
 }
 
 fn show_warning(progress: Progress) {

@@ -5,8 +5,8 @@ use clap::{Args, Command, FromArgMatches};
 
 use super::caller::{CallWords, Caller, STDIN};
 use crate::cli::exit::{Error, Exit};
+use crate::cli::input::{InputLine, too_long};
 use crate::cli::request_error::RequestError;
-use crate::cli::session::input::{InputLine, too_long};
 use crate::cli::terminal::{self, BOLD, DIM, eprint, one_line, paint, wrap_after};
 use crate::user::problem::Problem;
 use crate::user::text;
@@ -23,7 +23,7 @@ pub fn call_each(caller: &mut Caller) -> Exit {
     }
     caller
         .session
-        .limit_input_lines(caller.settings.bridge.limits.request_bytes);
+        .start_reading_lines(caller.settings.bridge.limits.request_bytes);
     let mut has_failed = false;
     let mut number = 0;
     loop {
@@ -49,7 +49,9 @@ pub fn call_each(caller: &mut Caller) -> Exit {
         match outcome {
             Ok(_) => {}
             // A person who gives up on one call still wants the session.
-            Err(Error::Silent(EXIT_AFTER_CTRL_C)) if is_interactive => {}
+            Err(Error::Silent(EXIT_AFTER_CTRL_C)) if is_interactive => {
+                caller.session.forget_typed_lines()
+            }
             Err(Error::Silent(code)) => return Err(Error::Silent(code)),
             Err(Error::Usage(mut problem) | Error::Failed(mut problem)) => {
                 if !is_interactive {
@@ -154,7 +156,7 @@ fn parse(line: &[u8], is_typed: bool) -> Result<Option<CallWords>, Problem> {
     };
     let line = line.trim_end_matches(['\r', '\n']);
     if is_typed && line.contains(|key: char| key.is_control() && key != '\t') {
-        let next = "type it again, or run this under rlwrap for editing and a history";
+        let next = "type it again; Backspace, Ctrl-W and Ctrl-U erase";
         return Err(Problem::new(
             "it holds a control key, such as an arrow",
             next,

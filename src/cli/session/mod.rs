@@ -1,7 +1,6 @@
 //! Acts as a host for the subcommands. It starts a real bridge and talks to that, so
 //! these commands reach a server in just the way that a host does.
 
-pub mod input;
 mod process;
 
 use std::time::{Duration, Instant};
@@ -9,12 +8,12 @@ use std::{io, mem};
 
 use serde_json::{Value, json};
 
-use self::input::{Input, InputLine};
 use self::process::BridgeProcess;
 pub use self::process::SideMessage;
 use super::form;
 use super::host_era::{self, HostEra};
 use super::inner_bridge::BridgeOptions;
+use super::input::{Input, InputLine};
 use super::request_error::RequestError;
 use super::terminal::{self, warn};
 use crate::rpc::{Id, Json, JsonBuf, JsonText, Kind, Level, Message, Method, code};
@@ -53,7 +52,7 @@ impl<'a> Session<'a> {
     ) -> io::Result<Self> {
         Ok(Self {
             bridge: BridgeProcess::start(options, on_side_message)?,
-            input: Input::new(usize::MAX),
+            input: Input::unlimited(),
             was_held_back: false,
             last_id: 0,
             era: HostEra::Legacy,
@@ -122,8 +121,14 @@ impl<'a> Session<'a> {
         self.was_held_back
     }
 
-    pub fn limit_input_lines(&mut self, max_bytes: usize) {
-        self.input = Input::new(max_bytes);
+    /// Call it before the first prompt for [`Self::serve_until_line`].
+    pub fn start_reading_lines(&mut self, max_bytes: usize) {
+        self.input.limit_lines(max_bytes);
+        self.input.start();
+    }
+
+    pub fn forget_typed_lines(&mut self) {
+        self.input.forget();
     }
 
     /// Calls a tool, and leaves the terminal ready for its result.
@@ -147,7 +152,7 @@ impl<'a> Session<'a> {
     pub fn serve_until_line(&mut self) -> Result<InputLine, RequestError> {
         let mut pause = SIGNAL_CHECK_PAUSE;
         loop {
-            let line = self.next_line(pause)?;
+            let line = self.input.next_line(pause).map_err(unreadable)?;
             let was_busy = self.bridge.wait_and_read(Some(Instant::now()))?;
             pause = if was_busy {
                 Duration::ZERO
@@ -165,13 +170,6 @@ impl<'a> Session<'a> {
                 return Ok(line);
             }
         }
-    }
-
-    fn next_line(&mut self, pause: Duration) -> Result<Option<InputLine>, RequestError> {
-        self.input.next_line(pause).map_err(|error| {
-            let cause = format!("stdin cannot be read: {error}");
-            RequestError::local(&cause, "give it a terminal, a pipe or a file")
-        })
     }
 
     /// From now on, Ctrl-C cancels the request that is waiting.
@@ -327,6 +325,7 @@ impl<'a> Session<'a> {
 
     fn ask_user(&mut self, question: &Value) -> Result<Value, RequestError> {
         self.bridge.show(SideMessage::MakeRoom);
+        self.input.start_question().map_err(unreadable)?;
         let is_ours = form::is_confirmation(question) && mem::take(&mut self.expects_confirmation);
         if !is_ours {
             return form::ask(question, &mut |prompt| self.read_answer(prompt));
@@ -342,7 +341,8 @@ impl<'a> Session<'a> {
         terminal::prompt(prompt);
         loop {
             self.bridge.check_signals()?;
-            match self.next_line(SIGNAL_CHECK_PAUSE)? {
+            let answer = self.input.next_answer(SIGNAL_CHECK_PAUSE);
+            match answer.map_err(unreadable)? {
                 None => {}
                 Some(InputLine::End) => return Ok(None),
                 Some(InputLine::Whole(bytes)) => {
@@ -355,6 +355,11 @@ impl<'a> Session<'a> {
             }
         }
     }
+}
+
+fn unreadable(error: io::Error) -> RequestError {
+    let cause = format!("stdin cannot be read: {error}");
+    RequestError::local(&cause, "give it a terminal, a pipe or a file")
 }
 
 fn result_of(reply: &Message) -> Result<JsonBuf, RequestError> {

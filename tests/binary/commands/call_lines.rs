@@ -133,15 +133,13 @@ fn call_that_nobody_can_confirm_gets_advice_for_a_person() {
 }
 
 #[test]
-#[cfg(target_os = "linux")] // The terminal of macOS takes no line break once it is full.
-fn prompt_sends_no_cut_line_no_arrow_key_and_no_help() {
+#[cfg(unix)] // It needs a pseudo-terminal.
+fn prompt_sends_no_arrow_key_and_no_help() {
     use super::questions::{asked, read_until};
 
     let server = Fixture::https();
     let (mut call, mut terminal) = asked(command("call", &server, &["-"]), "call>");
-    let long = format!("echo text={}\n", "x".repeat(5000));
     for (typed, answer) in [
-        (long.as_str(), "a terminal cuts a line"),
         ("echo text=ac\x1b[Db\n", "a control key"),
         ("help\n", "whoami"),
     ] {
@@ -171,4 +169,74 @@ fn ctrl_c_at_a_question_ends_only_that_call() {
     terminal.write_all(b"echo text=again\n").unwrap();
     server.wait_for("echo");
     assert_eq!((server.count("initialize"), server.count("whoami")), (1, 0));
+}
+
+#[test]
+#[cfg(unix)] // It needs a pseudo-terminal.
+fn prompt_and_form_take_a_line_of_any_length() {
+    use super::questions::{asked, read_until};
+
+    let server = Fixture::https();
+    server.on("echo", |x| {
+        let schema = json!({"type": "object", "properties": {"note": {"type": "string"}}});
+        let params = json!({"message": "More?", "requestedSchema": schema});
+        let answer = x.ask(1.into(), "elicitation/create", params);
+        x.text(format!("{answer:?}"));
+    });
+    let (mut call, mut terminal) = asked(command("call", &server, &["-"]), "call>");
+    let (text, note) = ("x".repeat(9000) + "END", "z".repeat(9000) + "END");
+    let paste = |terminal: &std::fs::File, keys: String| {
+        let mut keyboard = terminal.try_clone().unwrap();
+        std::thread::spawn(move || keyboard.write_all(keys.as_bytes()));
+    };
+    let line = format!("oops\u{15}echo wrong \u{17}text={text}é\u{7f}\n");
+    paste(&terminal, line);
+    read_until(&mut terminal, "END");
+    assert_eq!(server.wait_for("echo").argument("text"), &json!(text));
+    read_until(&mut terminal, "note (");
+    paste(&terminal, format!("{note}\ny\n\u{4}"));
+    read_until(&mut terminal, "call>");
+    assert!(call.wait().success());
+    let printed = std::io::read_to_string(call.child.stdout.take().unwrap()).unwrap();
+    assert!(printed.contains(&note));
+}
+
+#[test]
+#[cfg(target_os = "linux")] // The terminal of macOS takes no line break once it is full.
+fn line_that_was_cut_before_the_prompt_is_not_sent() {
+    use super::questions::read_until;
+
+    let server = Fixture::https();
+    let pair = nix::pty::openpty(None, None).unwrap();
+    let mut terminal = std::fs::File::from(pair.master);
+    writeln!(terminal, "echo text={}", "x".repeat(5000)).unwrap();
+    let mut launch = command("call", &server, &["-"]);
+    launch.command.stdin(pair.slave.try_clone().unwrap());
+    launch.command.stderr(pair.slave);
+    let mut call = launch.start_deaf();
+    read_until(&mut terminal, "call>");
+    terminal.write_all(b"exit\n").unwrap();
+    assert_eq!(call.wait().code(), Some(1));
+    assert_eq!(server.count("tools/call"), 0);
+}
+
+#[test]
+#[cfg(unix)] // It needs a pseudo-terminal.
+fn lines_pasted_before_a_question_do_not_answer_it_and_run_afterwards() {
+    use super::questions::{asked, read_until};
+
+    let server = Fixture::https();
+    let launch = command("call", &server, &["-", "--confirm-tool=whoami"]);
+    let (mut call, mut terminal) = asked(launch, "call>");
+    terminal
+        .write_all(b"whoami\necho text=one\necho text=tw")
+        .unwrap();
+    read_until(&mut terminal, "[y/N]");
+    terminal.write_all(b"y\n").unwrap();
+    server.wait_for("whoami");
+    read_until(&mut terminal, "text=tw");
+    terminal.write_all(b"o\nexit\n").unwrap();
+    assert!(call.wait().success());
+    let printed = std::io::read_to_string(call.child.stdout.take().unwrap()).unwrap();
+    assert!(printed.ends_with("one\ntwo\n"), "{printed}");
 }

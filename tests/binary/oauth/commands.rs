@@ -414,3 +414,23 @@ fn terminal_takes_an_address_of_any_length_and_gets_its_modes_back() {
     assert_eq!(login.code, 0, "{}", login.stderr);
     assert_eq!(modes(), before);
 }
+
+#[test]
+#[cfg(unix)] // It needs a pseudo-terminal.
+fn pasted_line_break_is_shown_as_one() {
+    use std::io::{Read, Write};
+
+    let setting = Setting::new();
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    let mut launch = setting.launch(&["login"], &["--no-browser"]);
+    launch.command.stdin(terminal.slave);
+    let login = super::setting::running(launch);
+    let answer = setting.provider.approve(&printed_url(&login));
+    let mut terminal = std::fs::File::from(terminal.master);
+    writeln!(terminal, "{}", answer.as_str()).unwrap();
+    let mut shown = vec![0; answer.as_str().len() + 2];
+    terminal.read_exact(&mut shown).unwrap();
+    let shown = String::from_utf8(shown).unwrap();
+    assert_eq!(shown, format!("{}\r\n", answer.as_str()));
+    assert_eq!(ended(login).code, 0);
+}
