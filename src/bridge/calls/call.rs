@@ -252,15 +252,10 @@ impl Call {
         Some(&self.retries.latest.as_ref()?.remedy)
     }
 
-    /// Its search for a connection that knows this session, if that is what it is doing.
+    /// Its search for a connection that knows this session, if it has begun one.
     pub fn search_for(&self, session: SessionEpoch) -> Option<Search> {
-        let latest = self.retries.latest.as_ref()?;
-        match latest.remedy {
-            Remedy::AnotherConnection(search) if latest.result.attempt.session == session => {
-                Some(search)
-            }
-            _ => None,
-        }
+        let (wanted, search) = self.retries.search?;
+        (wanted == session).then_some(search)
     }
 
     pub fn cursor(&self) -> &Cursor {

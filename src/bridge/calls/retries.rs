@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use super::attempt::ExchangeResult;
 use crate::bridge::routes::CredentialId;
+use crate::bridge::terms::SessionEpoch;
 use crate::channel::SecretRequest;
 use crate::redact::Url;
 
@@ -58,6 +59,8 @@ pub struct FailedExchange {
 #[derive(Default)]
 pub struct Retries {
     pub latest: Option<Box<FailedExchange>>,
+    /// It outlasts the remedies that come in between, such as a redirect before each try.
+    pub search: Option<(SessionEpoch, Search)>,
     /// Redirects in a row.
     pub redirects: u8,
     pub left_redirect: bool,
@@ -78,6 +81,7 @@ impl Retries {
     pub(super) fn reset_budgets(&mut self) {
         *self = Self {
             latest: self.latest.take(),
+            search: self.search,
             ..Self::default()
         };
     }
@@ -104,8 +108,14 @@ impl Retries {
                 self.repeats += 1;
                 self.window_start = Some(window_start);
             }
-            Remedy::Resume => self.window_start = None,
-            Remedy::Reconnect { .. } | Remedy::AnotherConnection(_) => {}
+            Remedy::AnotherConnection(search) => {
+                self.search = Some((result.attempt.session, search));
+            }
+            Remedy::Resume => {
+                self.window_start = None;
+                self.search = None;
+            }
+            Remedy::Reconnect { .. } => self.search = None,
         }
         self.latest = Some(Box::new(FailedExchange { result, remedy }));
     }

@@ -282,6 +282,8 @@ impl Server {
             }
             Ending::Ended => {}
             _ if result.outcome() == Outcome::NotSent => {}
+            // Another of the server's processes has answered, so the place is right.
+            _ if self.affinity.is_tied() && result.says_session_is_lost(false) => {}
             _ => target.note_failure(&attempt.url, now),
         }
     }

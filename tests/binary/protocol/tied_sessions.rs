@@ -258,6 +258,18 @@ fn calls_share_one_search_for_a_session_that_is_gone() {
 }
 
 #[test]
+fn search_behind_a_redirect_finds_the_session_or_ends() {
+    let server = Fixture::https();
+    let processes = tie(&server, not_found, |r| r.connection % 3);
+    let is_first = |r: &Request| r.session() == Some("session-1");
+    server.on(is_first, not_found);
+    server.on("/mcp", |x| x.header("Location", "/mcp/").status(307));
+    let mut host = Host::ready(&server, &[]);
+    burst(&mut host, 0..8);
+    assert_eq!(runs(&processes, "echo"), 8);
+}
+
+#[test]
 fn one_tools_words_about_a_session_start_no_search() {
     let server = Fixture::with(|options| options.listening = true);
     let mut host = Host::ready(&server, &[]);
