@@ -1,6 +1,6 @@
 //! The end of the session: finish the calls under way, then delete the server's sessions.
 
-use super::calls::{Call, Calls, NewCall, Owner, Payload, ServerTask};
+use super::calls::{Call, Calls, Need, NewCall, Owner, Payload, ServerTask};
 use super::context::Context;
 use super::server::{Server, owes_replies};
 use super::terms::Lane;
@@ -51,7 +51,10 @@ impl Shutdown {
 
     /// Deletes the sessions once the host has left and its last message has been dealt with.
     pub fn continue_if_idle(&mut self, server: &Server, cx: &mut Context<'_>) {
-        if !cx.host.has_left() || self.is_deleting {
+        if self.is_deleting {
+            return drop_latecomers(cx);
+        }
+        if !cx.host.has_left() {
             return;
         }
         let matters = |call: &Call| call.is_hosts_request() || *call.owner() == Owner::Nobody;
@@ -73,6 +76,19 @@ impl Shutdown {
                     key,
                 ));
             }
+        }
+    }
+}
+
+/// A call that ends with the session may still cancel its task. That is worth one request, but no
+/// handshake or stream, which nothing would end.
+fn drop_latecomers(cx: &mut Context<'_>) {
+    for call in cx.calls.all() {
+        let can_leave = matches!(call.need(), None | Some((Need::Secret(_), _)));
+        let is_wanted =
+            call.is_task(ServerTask::Close) || (*call.owner() == Owner::Nobody && can_leave);
+        if !is_wanted {
+            cx.discard(call);
         }
     }
 }

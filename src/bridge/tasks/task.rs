@@ -273,7 +273,9 @@ impl Task {
         self.status = status;
         self.note(call, report, host, cx);
         self.poll = Poll::Due(cx.now + self.interval);
-        if matches!(status, Status::Working | Status::InputRequired) {
+        // Nobody can answer once the host has left, so `--timeout` ends that wait.
+        let can_be_answered = status == Status::InputRequired && !cx.host.has_left();
+        if status == Status::Working || can_be_answered {
             self.internal_errors = 0;
             cx.change(call, Change::Progress);
         }
