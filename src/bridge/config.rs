@@ -64,6 +64,13 @@ pub struct Limits {
     pub max_time: Duration,
 }
 
+impl Limits {
+    /// How long a call has if the server reports no progress.
+    pub fn time_without_progress(&self) -> Duration {
+        self.timeout.min(self.max_time)
+    }
+}
+
 /// Which tools the host may see and call. `guards/` enforces it.
 #[derive(Clone, Debug, Default)]
 pub struct Policy {

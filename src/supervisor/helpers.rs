@@ -47,8 +47,7 @@ pub enum HelperEvent {
 
 impl Helpers {
     pub fn new(settings: &Settings) -> Self {
-        let limits = &settings.bridge.limits;
-        let request_limit = limits.timeout.min(limits.max_time);
+        let request_limit = settings.bridge.limits.time_without_progress();
         Self {
             running: BTreeMap::new(),
             routes: settings.bridge.routes.clone(),

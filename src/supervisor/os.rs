@@ -17,7 +17,7 @@ use super::helpers::{HelperEvent, Helpers};
 use super::host_input::HostInput;
 use super::host_output::HostOutput;
 use super::log::Log;
-use super::secret_files::Credentials;
+use super::secret_files::SecretFiles;
 use super::sent_secrets::{SentSecrets, may_hold_echo};
 use super::settings::Settings;
 use super::spawn::{Spawned, Spawner};
@@ -54,7 +54,7 @@ pub struct Os {
     helpers: Helpers,
     worker_config: ConfigCache,
     user_headers: UserHeaders,
-    credentials: Credentials,
+    secret_files: SecretFiles,
     account_files: AccountFiles,
     stored_lists: Option<StoredListsFile>,
     approvals: Option<ApprovalsSync>,
@@ -96,7 +96,7 @@ impl Os {
             helpers: Helpers::new(settings),
             worker_config: ConfigCache::new(settings),
             user_headers: UserHeaders::new(settings),
-            credentials: Credentials::new(settings),
+            secret_files: SecretFiles::new(settings),
             account_files: AccountFiles::new(settings),
             stored_lists: StoredListsFile::locate(settings),
             approvals: ApprovalsSync::new(settings),
@@ -224,9 +224,9 @@ impl Os {
     /// An echo may have been read before the digests of the request that caused it. Those were
     /// written before that request left, so reading the awaited workers once more finds them.
     fn mask_echoes(&mut self, inputs: &mut Vec<Input>) {
-        let is_servers = |input: &Input| matches!(input, Input::Worker(_, WorkerInput::Frame(frame)) if may_hold_echo(&frame.head));
+        let quotes_the_server = |input: &Input| matches!(input, Input::Worker(_, WorkerInput::Frame(frame)) if may_hold_echo(&frame.head));
         let mut checked = 0;
-        while inputs.iter().skip(checked).any(is_servers) {
+        while inputs.iter().skip(checked).any(quotes_the_server) {
             checked = inputs.len();
             for worker in self.sent_secrets.awaited() {
                 self.read_worker(worker, inputs);
@@ -264,7 +264,7 @@ impl Os {
             SecretUpdate::Absent(account) => *account,
             _ => return,
         };
-        self.credentials.set_fetched(id, file);
+        self.secret_files.set_fetched(id, file);
         self.account_files.fetched(id, account);
     }
 
@@ -345,7 +345,7 @@ impl System for Os {
     ) -> Result<(), Failure> {
         let job = &mut assignment.job;
         self.user_headers.add_to(job, assignment.route)?;
-        assignment.files = self.credentials.files_for(credentials, &mut self.log)?;
+        assignment.files = self.secret_files.files_for(credentials, &mut self.log)?;
         self.trace.sent_to_server(job, assignment.body.as_ref());
         Ok(())
     }

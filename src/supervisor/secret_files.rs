@@ -13,7 +13,7 @@ use crate::rpc::{Failure, Level, LogEntry};
 use crate::sys::files::{HOW_TO_MAKE_PRIVATE, is_readable_by_others};
 use crate::user::environment::Environment;
 
-pub struct Credentials {
+pub struct SecretFiles {
     routes: Routes,
     environment: Environment,
     /// The secrets that helpers have fetched.
@@ -22,7 +22,7 @@ pub struct Credentials {
     warned: BTreeSet<CredentialId>,
 }
 
-impl Credentials {
+impl SecretFiles {
     pub fn new(settings: &Settings) -> Self {
         Self {
             routes: settings.bridge.routes.clone(),

@@ -54,8 +54,7 @@ struct Order {
 
 impl Template {
     pub fn new(settings: &Settings) -> Self {
-        let limits = &settings.bridge.limits;
-        let request_limit = limits.timeout.min(limits.max_time);
+        let request_limit = settings.bridge.limits.time_without_progress();
         // This leaves an executed worker half of the time.
         let time_to_connect = settings.network.connect_timeout.min(request_limit);
         Self {

@@ -272,8 +272,7 @@ fn fail(ticket: Ticket, why: &NotConfirmed, cx: &mut Context<'_>) {
 }
 
 fn answer_deadline(view: &View<'_>) -> Instant {
-    let limits = &view.config.limits;
-    view.now + limits.timeout.min(limits.max_time)
+    view.now + view.config.limits.time_without_progress()
 }
 
 #[cfg(test)]
