@@ -2,16 +2,15 @@
 //!
 //! Several components ask a message for a small member, such as `id` or `isError`. Each question
 //! would otherwise read through all of its megabytes.
-//!
-//! The pass checks the punctuation and the plain strings itself, in under half of the time that
-//! `serde_json` takes for them. Numbers, escapes and long strings are left to that crate.
 
+use std::fmt;
 use std::ops::Range;
 
-use serde::Deserialize;
+use serde::Deserializer;
+use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::json_scan::plain_string_length;
+use super::json_scan::gap_length;
 
 /// The envelope, and the objects right inside it, such as `result` and `params`.
 const LEVELS: usize = 2;
@@ -45,8 +44,16 @@ impl Outline {
             return None;
         }
         let mut outline = Self::default();
-        let end = outline.add_object(text, 0, 1)?;
-        (space_end(text.as_bytes(), end) == text.len()).then_some(outline)
+        let mut deserializer = serde_json::Deserializer::from_str(text);
+        let reader = ObjectReader {
+            text,
+            start: 0,
+            level: 1,
+            outline: &mut outline,
+        };
+        reader.deserialize(&mut deserializer).ok()?;
+        deserializer.end().ok()?;
+        Some(outline)
     }
 
     /// The members of the object that starts at this byte, if it is one of the outer ones.
@@ -55,133 +62,80 @@ impl Outline {
         Some(&object.members)
     }
 
-    /// Checks the object at `start` and notes its members. Returns where it ends.
-    fn add_object(&mut self, text: &str, start: usize, level: usize) -> Option<usize> {
-        let bytes = text.as_bytes();
-        let mut members = Vec::new();
-        let mut position = space_end(bytes, start + 1);
-        while *bytes.get(position)? != b'}' {
-            if members.len() + self.count_members() >= MAX_MEMBERS {
-                return None;
-            }
-            if !members.is_empty() {
-                if *bytes.get(position)? != b',' {
-                    return None;
-                }
-                position = space_end(bytes, position + 1);
-            }
-            let key = position..string_end(text, position)?;
-            let start = colon_end(bytes, key.end)?;
-            let end = match bytes.get(start)? {
-                b'{' if level < LEVELS => self.add_object(text, start, level + 1)?,
-                _ => value_end(text, start)?,
-            };
-            members.push(Member {
-                key,
-                value: start..end,
-            });
-            position = space_end(bytes, end);
-        }
-        self.objects.push(Object { start, members });
-        Some(position + 1)
-    }
-
     fn count_members(&self) -> usize {
         self.objects.iter().map(|object| object.members.len()).sum()
     }
 }
 
-// The functions below check the text from a position on. Each returns the position after what it
-// has checked, or `None` if that is not valid.
+/// Adds the object at `start` to the outline, and returns its span.
+struct ObjectReader<'a> {
+    text: &'a str,
+    start: usize,
+    level: usize,
+    outline: &'a mut Outline,
+}
 
-/// Checks a value of any kind and depth.
-fn value_end(text: &str, mut position: usize) -> Option<usize> {
-    let bytes = text.as_bytes();
-    // The closing bracket of each array or object that is open.
-    let mut open = Vec::new();
-    loop {
-        // A value begins here.
-        position = match bytes.get(position..)? {
-            [b'"', ..] => string_end(text, position)?,
-            [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => position + 4,
-            [b'f', b'a', b'l', b's', b'e', ..] => position + 5,
-            // A list of numbers goes to `serde_json` in one piece.
-            [b'[', b'-' | b'0'..=b'9', ..] => checked_by_serde(text, position)?,
-            [opener @ (b'{' | b'['), ..] => {
-                let closer = if *opener == b'{' { b'}' } else { b']' };
-                position = space_end(bytes, position + 1);
-                if *bytes.get(position)? != closer {
-                    open.push(closer);
-                    position = value_start(text, position, closer)?;
-                    continue;
-                }
-                position + 1
+impl<'de> DeserializeSeed<'de> for ObjectReader<'_> {
+    type Value = Span;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Span, D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for ObjectReader<'_> {
+    type Value = Span;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Span, A::Error> {
+        let mut members = Vec::new();
+        while let Some(key) = object.next_key()? {
+            if members.len() + self.outline.count_members() >= MAX_MEMBERS {
+                return Err(A::Error::custom("too many members"));
             }
-            _ => checked_by_serde(text, position)?,
-        };
-        // Any number of closing brackets follow it, and then a comma.
-        loop {
-            let Some(&closer) = open.last() else {
-                return Some(position);
-            };
-            position = space_end(bytes, position);
-            let next = *bytes.get(position)?;
-            position += 1;
-            if next == b',' {
-                position = value_start(text, space_end(bytes, position), closer)?;
-                break;
-            }
-            if next != closer {
-                return None;
-            }
-            open.pop();
+            let key = self.span_of(key);
+            let value = self.read_value(&mut object, key.end)?;
+            members.push(Member { key, value });
         }
+        let start = self.start;
+        let after_members = members.last().map_or(start + 1, |last| last.value.end);
+        let closing_brace = self.next_token(after_members);
+        self.outline.objects.push(Object { start, members });
+        Ok(start..closing_brace + 1)
     }
 }
 
-/// Checks what comes before a value: in an object its key, and in an array nothing.
-#[inline(always)]
-fn value_start(text: &str, position: usize, closer: u8) -> Option<usize> {
-    if closer == b']' {
-        return Some(position);
+impl ObjectReader<'_> {
+    fn read_value<'de, A: MapAccess<'de>>(
+        &mut self,
+        object: &mut A,
+        after_key: usize,
+    ) -> Result<Span, A::Error> {
+        let start = self.next_token(after_key);
+        let is_object = self.text.as_bytes().get(start) == Some(&b'{');
+        if !is_object || self.level == LEVELS {
+            return Ok(self.span_of(object.next_value()?));
+        }
+        object.next_value_seed(ObjectReader {
+            text: self.text,
+            start,
+            level: self.level + 1,
+            outline: self.outline,
+        })
     }
-    colon_end(text.as_bytes(), string_end(text, position)?)
-}
 
-#[inline(always)]
-fn string_end(text: &str, position: usize) -> Option<usize> {
-    let rest @ [b'"', ..] = text.as_bytes().get(position..)? else {
-        return None;
-    };
-    match plain_string_length(rest) {
-        Some(length) => Some(position + length),
-        None => checked_by_serde(text, position),
+    /// Skips white space, commas and colons. `serde_json` checks that they are the right ones.
+    fn next_token(&self, from: usize) -> usize {
+        from + gap_length(&self.text.as_bytes()[from..])
     }
-}
 
-/// Checks a colon and the white space around it.
-#[inline(always)]
-fn colon_end(bytes: &[u8], position: usize) -> Option<usize> {
-    let colon = space_end(bytes, position);
-    if *bytes.get(colon)? != b':' {
-        return None;
+    fn span_of(&self, raw: &RawValue) -> Span {
+        let start = raw.get().as_ptr().addr() - self.text.as_ptr().addr();
+        start..start + raw.get().len()
     }
-    Some(space_end(bytes, colon + 1))
-}
-
-#[inline(always)]
-fn space_end(bytes: &[u8], mut position: usize) -> usize {
-    while let Some(b' ' | b'\t' | b'\r' | b'\n') = bytes.get(position) {
-        position += 1;
-    }
-    position
-}
-
-/// Checks one value, which has no white space before it.
-fn checked_by_serde(text: &str, position: usize) -> Option<usize> {
-    let mut deserializer = serde_json::Deserializer::from_str(text.get(position..)?);
-    let value = <&RawValue>::deserialize(&mut deserializer).ok()?;
-    Some(position + value.get().len())
 }
 
 #[cfg(test)]

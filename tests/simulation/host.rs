@@ -25,6 +25,8 @@ pub struct Host {
     initialized: bool,
     /// How often it has asked for the result of each detached call, by handle.
     waits: BTreeMap<String, u32>,
+    /// The id of the call that `try_again` last made.
+    latest_try: u64,
     /// What became of the last request that it sent.
     pub latest_call: CallResult,
 }
@@ -33,6 +35,7 @@ pub struct Host {
 pub enum CallResult {
     Result,
     NoSlot,
+    StillRunning,
     #[default]
     Error,
 }
@@ -126,17 +129,21 @@ impl Host {
             self.handshake()
         };
         lines.push(self.call_of(tool));
+        self.latest_try = self.serial;
         self.latest_call = CallResult::default();
         lines
     }
 
     pub fn receive(&mut self, message: &Value) {
         self.initialized |= message["result"]["capabilities"].is_object();
-        if message["id"] == self.serial && message["method"].is_null() {
+        // A wait for some earlier call may have followed the try, and says nothing of its slot.
+        let is_about_it = message["id"] == self.serial || message["id"] == self.latest_try;
+        let is_settled = matches!(self.latest_call, CallResult::NoSlot);
+        if is_about_it && message["method"].is_null() && !is_settled {
             self.latest_call = match message["error"]["data"]["stage"].as_str() {
                 Some("queue-full" | "queue-timeout") => CallResult::NoSlot,
                 _ if message["result"]["mark"].is_u64() => CallResult::Result,
-                _ if handle_in(message).is_some() => CallResult::NoSlot,
+                _ if handle_in(message).is_some() => CallResult::StillRunning,
                 _ => CallResult::Error,
             };
         }

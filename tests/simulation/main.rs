@@ -30,6 +30,24 @@ fn session_is_not_asked_of_a_modern_server_without_end() {
     world::World::new(706_000).run();
 }
 
+/// Each try for a lost session is redirected first.
+#[test]
+fn search_for_a_session_ends_behind_a_redirect() {
+    world::World::new(112_089).run();
+}
+
+/// The cancellation of a task needs an era, or the old transport's stream, after the signal.
+#[test]
+fn cancelled_task_does_not_hold_up_the_end() {
+    world::World::new(103_367).run();
+    world::World::new(158_483).run();
+}
+
+#[test]
+fn task_does_not_wait_for_an_answer_from_a_host_that_has_left() {
+    world::World::new(132_579).run();
+}
+
 #[test]
 fn promises_hold_for_every_seed() {
     let chosen = std::env::var("SIMULATION_SEEDS").unwrap_or_else(|_| "0..3000".into());

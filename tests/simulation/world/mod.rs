@@ -117,7 +117,7 @@ impl World {
             match self.host.latest_call {
                 CallResult::Result => return self.promises.count("recovered"),
                 // Calls that this host has abandoned hold the slots, which is no fault of the bridge's.
-                CallResult::NoSlot => return,
+                CallResult::NoSlot | CallResult::StillRunning => return,
                 CallResult::Error => {}
             }
         }
