@@ -62,10 +62,15 @@ impl Definition {
         Some((name?.string()?.into(), Self::of_text(&kept)))
     }
 
+    /// `None` if the tool has no name, or if the host might read another than we do.
+    pub fn name_of(tool: Json<'_>) -> Option<String> {
+        let [name] = pick(tool, ["name"])?;
+        Some(name?.string()?.into())
+    }
+
     /// Hosts may differ on what such a tool says, so all of it counts.
     fn of_ambiguous_tool(tool: Json<'_>) -> Option<(String, Self)> {
-        let [name] = pick(tool, ["name"])?;
-        Some((name?.string()?.into(), Self::of_text(tool.text())))
+        Some((Self::name_of(tool)?, Self::of_text(tool.text())))
     }
 
     /// No instructions count as an empty string.

@@ -593,6 +593,7 @@ impl Bridge {
         {
             cx.finish(call, result.ending);
         }
+        self.server.report_listing(cx);
     }
 
     // 4. The call ends, and its owner gets the ending.

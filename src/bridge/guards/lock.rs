@@ -200,10 +200,15 @@ impl Lock {
     }
 
     fn allows(&mut self, name: &str, tool: Json<'_>) -> bool {
-        let Some(digest) = self.digest_of(tool) else {
+        if self.unusable.is_some() {
             return false;
-        };
-        self.unusable.is_none() && !self.approvals.withholds(name, digest)
+        }
+        // The first list is taken as it is, so no digest is needed yet.
+        if self.approvals.tools.is_none() {
+            return Definition::name_of(tool).is_some();
+        }
+        self.digest_of(tool)
+            .is_some_and(|digest| !self.approvals.withholds(name, digest))
     }
 
     /// Reads each definition only once, since that takes far longer than to hash its text.

@@ -69,6 +69,8 @@ pub struct Server {
     era: ServerEra,
     sessions: Sessions,
     affinity: Affinity,
+    /// Whether the last page of a list of tools has come, and nobody has been told yet.
+    has_finished_listing: bool,
     preferences: Preferences,
     streams: Streams,
     catalog: Catalog,
@@ -138,6 +140,7 @@ impl Server {
             era: ServerEra::new(config),
             sessions: Sessions::default(),
             affinity: Affinity::default(),
+            has_finished_listing: false,
             preferences: Preferences::default(),
             streams: Streams::default(),
             catalog: Catalog::default(),
@@ -318,7 +321,15 @@ impl Server {
         self.preferences.learn(request, &self.sessions, cx);
     }
 
-    fn learn_tools(&mut self, call: &Call, reply: &Message, is_modern: bool, cx: &mut Context<'_>) {
+    /// Call it after an exchange's reply has been passed on. A long list is then not held for the
+    /// edits and for the approvals at once.
+    pub fn report_listing(&mut self, cx: &mut Context<'_>) {
+        if std::mem::take(&mut self.has_finished_listing) {
+            cx.request(Effect::ToolsListed);
+        }
+    }
+
+    fn learn_tools(&mut self, call: &Call, reply: &Message, is_modern: bool, cx: &Context<'_>) {
         let keep = Keep {
             definitions: cx.config.policy.needs_definitions(),
             headers: is_modern,
@@ -328,7 +339,7 @@ impl Server {
             && let Some(request) = call.message()
             && self.catalog.learn(request, reply, keep)
         {
-            cx.request(Effect::ToolsListed);
+            self.has_finished_listing = true;
         }
     }
 
