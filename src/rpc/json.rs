@@ -1,6 +1,6 @@
 //! Reads and edits JSON as text, so that an edit changes no byte outside the edited value.
 //!
-//! A text is validated once. After that, finding a member only has to skip values, which
+//! `serde_json` validates a text once. After that, finding a member only has to skip values, which
 //! needs no stack and no allocation.
 
 use std::borrow::Cow;

@@ -3,11 +3,12 @@
 //! Several components ask a message for a small member, such as `id` or `isError`. Each question
 //! would otherwise read through all of its megabytes.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
 use serde::Deserializer;
-use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::json_scan::gap_length;
@@ -53,6 +54,7 @@ impl Outline {
         };
         reader.deserialize(&mut deserializer).ok()?;
         deserializer.end().ok()?;
+        outline.find_ends(text)?;
         Some(outline)
     }
 
@@ -62,12 +64,29 @@ impl Outline {
         Some(&object.members)
     }
 
+    /// A value ends before the next key, or before the closing brace. `RawValue` would say where,
+    /// but it validates the value a second time.
+    fn find_ends(&mut self, text: &str) -> Option<()> {
+        let mut ends_by_start = BTreeMap::from([(0, text.trim_ascii_end().len())]);
+        // The outermost object was added last.
+        for object in self.objects.iter_mut().rev() {
+            let mut next_token = ends_by_start.get(&object.start)? - 1;
+            for Member { key, value } in object.members.iter_mut().rev() {
+                let before = text.get(..next_token)?;
+                value.end = before.trim_end_matches([',', ' ', '\t', '\r', '\n']).len();
+                ends_by_start.insert(value.start, value.end);
+                next_token = key.start;
+            }
+        }
+        Some(())
+    }
+
     fn count_members(&self) -> usize {
         self.objects.iter().map(|object| object.members.len()).sum()
     }
 }
 
-/// Adds the object at `start` to the outline, and returns its span.
+/// Adds the object at `start` to the outline, without the ends of its values.
 struct ObjectReader<'a> {
     text: &'a str,
     start: usize,
@@ -76,35 +95,38 @@ struct ObjectReader<'a> {
 }
 
 impl<'de> DeserializeSeed<'de> for ObjectReader<'_> {
-    type Value = Span;
+    type Value = ();
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Span, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         deserializer.deserialize_map(self)
     }
 }
 
 impl<'de> Visitor<'de> for ObjectReader<'_> {
-    type Value = Span;
+    type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Span, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<(), A::Error> {
         let mut members = Vec::new();
         while let Some(key) = object.next_key()? {
             if members.len() + self.outline.count_members() >= MAX_MEMBERS {
                 return Err(A::Error::custom("too many members"));
             }
             let key = self.span_of(key);
-            let value = self.read_value(&mut object, key.end)?;
-            members.push(Member { key, value });
+            // `serde_json` checks that what is skipped here is one colon.
+            let start = key.end + gap_length(&self.text.as_bytes()[key.end..]);
+            self.read_value(&mut object, start)?;
+            members.push(Member {
+                key,
+                value: start..start,
+            });
         }
         let start = self.start;
-        let after_members = members.last().map_or(start + 1, |last| last.value.end);
-        let closing_brace = self.next_token(after_members);
         self.outline.objects.push(Object { start, members });
-        Ok(start..closing_brace + 1)
+        Ok(())
     }
 }
 
@@ -112,12 +134,11 @@ impl ObjectReader<'_> {
     fn read_value<'de, A: MapAccess<'de>>(
         &mut self,
         object: &mut A,
-        after_key: usize,
-    ) -> Result<Span, A::Error> {
-        let start = self.next_token(after_key);
+        start: usize,
+    ) -> Result<(), A::Error> {
         let is_object = self.text.as_bytes().get(start) == Some(&b'{');
         if !is_object || self.level == LEVELS {
-            return Ok(self.span_of(object.next_value()?));
+            return object.next_value().map(|IgnoredAny| ());
         }
         object.next_value_seed(ObjectReader {
             text: self.text,
@@ -125,11 +146,6 @@ impl ObjectReader<'_> {
             level: self.level + 1,
             outline: self.outline,
         })
-    }
-
-    /// Skips white space, commas and colons. `serde_json` checks that they are the right ones.
-    fn next_token(&self, from: usize) -> usize {
-        from + gap_length(&self.text.as_bytes()[from..])
     }
 
     fn span_of(&self, raw: &RawValue) -> Span {
