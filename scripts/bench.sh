@@ -12,7 +12,8 @@ target=${CARGO_TARGET_DIR:-target}
 
 if [[ $* == --publish ]]; then
     page=$(sed '/^## Figures$/q' docs/performance.md)
-    figures=$(cat "$target/bench/results.md")
+    # The other tables are for tuning.
+    figures=$(sed '/^### More medians$/,$d' "$target/bench/results.md")
     printf '%s\n\n%s\n' "$page" "$figures" >docs/performance.md
     cp "$target/bench/chart.svg" docs/performance.svg
     exit
