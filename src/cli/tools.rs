@@ -229,7 +229,7 @@ fn what_a_call_meets(verdict: &Tool, settings: &Settings) -> Vec<String> {
         facts.push("is sent only while the tool's definition stays as it was approved".into());
     }
     if let Some(who) = &verdict.confirmed_by {
-        facts.push(format!("needs a yes from {who}"));
+        facts.push(format!("needs confirmation from {who}"));
     }
     for (key, value) in &verdict.fixed_arguments {
         facts.push(format!("has {key} fixed to {value}"));

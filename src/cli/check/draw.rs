@@ -187,7 +187,7 @@ fn tools_by_credential(report: &Report, environment: &Environment) -> String {
     let mut groups: Vec<(String, Vec<String>)> = Vec::new();
     for tool in tools {
         let mut heading = match (&tool.credential, &tool.confirmed_by) {
-            (Some(credential), Some(who)) => format!("with {credential}, after a yes from {who}"),
+            (Some(credential), Some(who)) => format!("with {credential}, once confirmed by {who}"),
             (Some(credential), None) => format!("with {credential}"),
             (None, _) => tool.blocked.clone().unwrap_or_default(),
         };

@@ -205,7 +205,7 @@ impl System for World {
     }
 
     fn confirm(&mut self, _: Ticket, _: JsonBuf) -> Result<(), String> {
-        panic!("no tool needs a yes here");
+        panic!("no tool needs confirmation here");
     }
 
     fn cancel_confirm(&mut self, _: Ticket) {}
