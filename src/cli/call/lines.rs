@@ -162,6 +162,11 @@ fn parse(line: &[u8], is_typed: bool) -> Result<Option<CallWords>, Problem> {
             next,
         ));
     }
+    // All the lines of such a file would run as one call.
+    if line.contains('\r') {
+        let cause = "it holds a carriage return with no line feed";
+        return Err(Problem::new(cause, "end each line with LF or CRLF"));
+    }
     let Some(words) = shlex::split(line) else {
         let next = "close it on the same line, or put \\ before a quote that is meant as text";
         return Err(Problem::new("a quote is not closed", next));

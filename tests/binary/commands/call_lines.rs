@@ -125,6 +125,15 @@ fn utf16_sends_no_call() {
 }
 
 #[test]
+fn lines_that_end_in_a_carriage_return_alone_send_no_call() {
+    let server = Fixture::https();
+    call_lines(&server, &[], "echo text=a\recho text=b\r")
+        .exits(1)
+        .says("LF or CRLF");
+    assert_eq!(server.count("tools/call"), 0);
+}
+
+#[test]
 fn call_that_nobody_can_confirm_gets_advice_for_a_person() {
     call_lines(&Fixture::https(), &["--confirm-tool=echo"], "echo text=a\n")
         .exits(1)
