@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use crate::bridge::calls::{Attempt, Call, ExchangeResult};
+use crate::bridge::calls::{Attempt, Call, ExchangeResult, ServerTask};
 use crate::bridge::context::Context;
 use crate::bridge::terms::{Dialect, Reuse, SessionEpoch, SessionKey};
 use crate::rpc::{Level, LogEntry, Method};
@@ -33,6 +33,8 @@ struct Record {
     session: SessionEpoch,
     /// When the latest exchange that it accepted had started.
     last_accepted: Option<Instant>,
+    was_refused_since: bool,
+    /// Without those of its stream, which never gets a connection that is kept.
     refusals_since: u32,
 }
 
@@ -71,6 +73,7 @@ impl Affinity {
             _ => Record {
                 session,
                 last_accepted: None,
+                was_refused_since: false,
                 refusals_since: 0,
             },
         }
@@ -107,10 +110,13 @@ impl Affinity {
     }
 
     /// Counts the exchange, if the server has answered that it does not know the session.
-    pub(super) fn count_refusal(&mut self, result: &ExchangeResult) {
+    pub(super) fn count_refusal(&mut self, call: &Call, result: &ExchangeResult) {
         if result.attempt.in_session && result.says_session_is_lost(result.is_bare()) {
             let mut record = self.record(result.attempt.session);
-            record.refusals_since = record.refusals_since.saturating_add(1);
+            record.was_refused_since = true;
+            if !call.is_task(ServerTask::Listen) {
+                record.refusals_since = record.refusals_since.saturating_add(1);
+            }
             self.keep(record);
         }
     }
@@ -120,10 +126,11 @@ impl Affinity {
         if !attempt.in_session {
             return;
         }
-        let was_refused = self.refusals_in_a_row(attempt.session) > 0;
+        let was_refused = self.record(attempt.session).was_refused_since;
         self.keep(Record {
             session: attempt.session,
             last_accepted: Some(attempt.started),
+            was_refused_since: false,
             refusals_since: 0,
         });
 

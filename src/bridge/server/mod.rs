@@ -236,7 +236,7 @@ impl Server {
             lose_accepted_calls(attempt.session.key, cx);
         }
         self.learn_task_support(call, result);
-        self.affinity.count_refusal(result);
+        self.affinity.count_refusal(call, result);
         if !result.ending.is_success() || call.is_task(ServerTask::Listen) {
             return;
         }
