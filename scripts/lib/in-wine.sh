@@ -32,7 +32,9 @@ done <tests/binary/platforms/skipped-under-wine.txt
 
 status=0
 for program in "${programs[@]}"; do
-    wine "$program" --test-threads 3 "${skips[@]}" "$@" || status=1
+    # Wine's server spins while a socket is half closed, and a fixture may keep one until its process ends.
+    wine "$program" --list "${skips[@]}" "$@" | sed -n 's/: test.*//p' |
+        xargs --no-run-if-empty --max-args 20 wine "$program" --test-threads 3 --exact || status=1
 done
 wineserver --kill
 exit $status
