@@ -22,6 +22,8 @@ use crate::server::Server;
 
 /// The first call after the faults may still meet what they left behind.
 const TRIES_TO_RECOVER: usize = 2;
+/// A task whose answer was lost is polled until `--max-time`, which takes up to 40,000 steps.
+const MAX_STEPS: usize = 200_000;
 
 pub struct World {
     rng: Rng,
@@ -160,7 +162,7 @@ impl World {
         self.stalled = false;
         self.tell(Event::Stalled(false));
         let began = self.now;
-        for _ in 0..20_000 {
+        for _ in 0..MAX_STEPS {
             if done(self) {
                 return;
             }
