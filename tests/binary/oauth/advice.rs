@@ -9,6 +9,7 @@ use serde_json::json;
 use super::setting::{Setting, connected, connecting, ended, running};
 use crate::fixture::{Fixture, cert};
 use crate::host::{Home, Launch, Message, files};
+use crate::peers::Port;
 use crate::setup::suggested;
 
 const RECORDS: &str = ".local/state/mcp-ferry/launches";
@@ -79,12 +80,13 @@ fn advised_login_works_wherever_the_entry_has_a_secret() {
             r#"--static-oauth-client-info={"client_id":"a","client_secret":"hunter2"}"#,
         ),
     ] {
-        let setting = Setting::new();
+        let (setting, port) = (Setting::new(), Port::reserve());
         setting
             .provider
             .add_client(json!({"client_id": "a", "client_secret": "hunter2"}));
         setting.home.write("headers", "X-Key: ${KEY}");
-        let bridge = Launch::to(&(setting.server.url() + query)).args(&[flag]);
+        let port = format!("--callback-port={}", port.number());
+        let bridge = Launch::to(&(setting.server.url() + query)).args(&[flag, &port]);
         assert_advice_works(&setting, bridge.env("KEY", "hunter2"));
     }
 }

@@ -126,6 +126,7 @@ impl Trial<'_> {
         let mut flags = Vec::new();
         for (name, value) in [
             ("ca-file", Some(cert("ca.pem"))),
+            ("callback-port", Some(self.peers.callback_port())),
             ("retry-window", Some("0".into())),
             ("auth-timeout", Some("20".into())),
             ("spares", Some("0".into())),

@@ -16,6 +16,7 @@ use crate::fixture::{Exchange, Fixture, Request};
 use crate::host::Home;
 use crate::oauth::browser::{redirect, visit};
 use crate::oauth::setting::{RESOURCE_METADATA, Setting};
+use crate::peers::Port;
 
 /// Each puts its echo in another kind of answer.
 pub const TOOLS: [&str; 4] = ["echo", "failure", "error", "crash"];
@@ -33,6 +34,7 @@ pub enum Mood {
 pub struct Peers {
     setting: Setting,
     proxy: Fixture,
+    callback: Port,
     mood: Arc<Mutex<Mood>>,
 }
 
@@ -41,6 +43,7 @@ impl Peers {
         let peers = Self {
             setting: Setting::new(),
             proxy: Fixture::http(),
+            callback: Port::reserve(),
             mood: Arc::new(Mutex::new(Mood::Open)),
         };
         let Setting {
@@ -116,6 +119,11 @@ impl Peers {
 
     pub fn proxy(&self) -> String {
         self.proxy.origin()
+    }
+
+    /// A client that was registered by hand cannot leave its default port, which any connection may have.
+    pub fn callback_port(&self) -> String {
+        self.callback.number().to_string()
     }
 
     pub fn browser(&self) -> &str {

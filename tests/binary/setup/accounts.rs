@@ -4,10 +4,11 @@ use std::fs;
 
 use md5::{Digest, Md5};
 use serde_json::{Value, json};
+use url::Url;
 
 use super::{
-    CLAUDE_CODE, CODEX, CURSOR, URL, assert_has, ends_with, entry, ferry, launch, read, remote,
-    run, suggested, whoami, write_entries, write_login, write_login_in,
+    CLAUDE_CODE, CODEX, CURSOR, URL, assert_has, derived_port, ends_with, entry, ferry, launch,
+    read, remote, run, suggested, whoami, write_entries, write_login, write_login_in,
 };
 use crate::fixture::{Fixture, cert};
 use crate::host::{Home, Launch};
@@ -184,6 +185,14 @@ fn login_that_an_older_release_stored_for_such_an_entry_moves_to_it_and_to_no_ot
         let path = &setting.stored("json")[0];
         let mut record: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
         record.as_object_mut().unwrap().remove("selected_by");
+        if by_fragment {
+            // The port shows whose login it is, and this one has moved if a connection had that port.
+            let uri = &mut record["client"]["redirect_uris"][0];
+            let mut moved = Url::parse(uri.as_str().unwrap()).unwrap();
+            let port = derived_port(&format!("{url}#work"));
+            moved.set_port(Some(port)).unwrap();
+            *uri = moved.as_str().into();
+        }
         fs::write(path, record.to_string()).unwrap();
         let hash = Md5::digest(&url);
         let client = json!({"client_id": record["client"]["id"]}).to_string();

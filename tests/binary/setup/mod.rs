@@ -121,6 +121,12 @@ fn write_login_in(home: &Home, folder: &str, release: &str, identity: &str, toke
     )
 }
 
+/// The callback port that mcp-remote derives from `identity`.
+fn derived_port(identity: &str) -> u16 {
+    let hash = Md5::digest(identity);
+    3335 + u16::from_be_bytes([hash[0], hash[1]]) % 45816
+}
+
 fn whoami(home: &Home, entry: &Value) -> String {
     launch(home, entry)
         .ready()

@@ -1,11 +1,10 @@
 //! `migrate` with the entries of mcp-remote 0.18 and of fastmcp-remote.
 
-use md5::{Digest, Md5};
 use serde_json::{Value, json};
 
 use super::{
-    CURSOR, URL, assert_has, ends_with, entry, ferry, launch, read_json, remote, run, whoami,
-    write_entries, write_login,
+    CURSOR, URL, assert_has, derived_port, ends_with, entry, ferry, launch, read_json, remote, run,
+    whoami, write_entries, write_login,
 };
 use crate::fixture::{Fixture, cert};
 use crate::host::Home;
@@ -40,8 +39,7 @@ fn login_is_found_under_the_newest_hash_and_a_registered_client_keeps_its_port()
     assert_has(&run(&home, &["migrate"]), "keeps its login");
     assert_eq!(whoami(&home, &entry(&home, CURSOR, "work")), "secret");
 
-    let hash = Md5::digest(&identity);
-    let port = 3335 + u16::from_be_bytes([hash[0], hash[1]]) % 45816;
+    let port = derived_port(&identity);
     assert_has(
         &arguments(&home, "work"),
         &format!("--callback-port {port}"),
