@@ -2,6 +2,8 @@
 
 mod call;
 mod call_lines;
+#[cfg(unix)]
+mod call_prompt;
 mod check;
 mod config;
 mod config_tips;
