@@ -48,7 +48,7 @@ pub use terms::{Era, Lane, Reuse, SessionEpoch, Ticket};
 pub use time::Now;
 
 use self::calls::{
-    BatchKey, Call, Caller, Change, ExchangeResult, Need, NewCall, Owner, Reply, ServerTask,
+    BatchKey, Call, Caller, Change, ExchangeResult, Need, NewCall, OwnCall, Owner, Reply,
 };
 use self::context::Shared;
 use self::decision::Decision;
@@ -565,13 +565,13 @@ impl Bridge {
         }
         if let (Some(request), Ending::Reply(reply)) = (call.message(), &mut result.ending) {
             *reply = self.pages.mend(request, reply.clone(), cx);
-            if cx.config.portable_tools && call.is_task(ServerTask::ListTools) {
+            if cx.config.portable_tools && call.is_own(OwnCall::ListTools) {
                 self.names.learn(reply);
             }
         }
         self.server.exchange_ended(call, &result, cx);
         // A listening stream is meant to stay open, so even its orderly end is a failure.
-        if !result.ending.is_success() || call.is_task(ServerTask::Listen) {
+        if !result.ending.is_success() || call.is_own(OwnCall::Listen) {
             self.recovery.handle(call, result, &self.server, cx);
         } else if let Some(reply) = result.ending.result()
             && wire::needs_another_round(call, &result.attempt, reply)

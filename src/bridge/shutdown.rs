@@ -1,6 +1,6 @@
 //! The end of the session: finish the calls under way, then delete the server's sessions.
 
-use super::calls::{Call, Calls, Need, NewCall, Owner, Payload, ServerTask};
+use super::calls::{Call, Calls, Need, NewCall, OwnCall, Owner, Payload};
 use super::context::Context;
 use super::server::{Server, owes_replies};
 use super::terms::Lane;
@@ -27,7 +27,7 @@ impl Shutdown {
         let keeps_streams = server.era().uses_old_transport()
             || server.sessions().keys().any(|key| owes_replies(key, cx));
         for call in cx.calls.all() {
-            let is_stream = call.is_task(ServerTask::Listen) && !keeps_streams;
+            let is_stream = call.is_own(OwnCall::Listen) && !keeps_streams;
             if is_stream || call.lane() == Lane::Subscriptions || *call.owner() == Owner::AbsentHost
             {
                 cx.discard(call);
@@ -70,11 +70,7 @@ impl Shutdown {
         }
         for key in server.sessions().keys() {
             if server.sessions().get(key).id.is_some() {
-                cx.submit(NewCall::for_session(
-                    ServerTask::Close,
-                    Payload::Delete,
-                    key,
-                ));
+                cx.submit(NewCall::for_session(OwnCall::Close, Payload::Delete, key));
             }
         }
     }
@@ -86,7 +82,7 @@ fn drop_latecomers(cx: &mut Context<'_>) {
     for call in cx.calls.all() {
         let can_leave = matches!(call.need(), None | Some((Need::Secret(_), _)));
         let is_wanted =
-            call.is_task(ServerTask::Close) || (*call.owner() == Owner::Nobody && can_leave);
+            call.is_own(OwnCall::Close) || (*call.owner() == Owner::Nobody && can_leave);
         if !is_wanted {
             cx.discard(call);
         }
@@ -111,7 +107,7 @@ mod tests {
         shutdown.continue_if_idle(&rig.server, &mut rig.shared.context());
         rig.apply_effects();
         assert!(!shutdown.is_finished(&rig.shared.calls));
-        rig.answer_task(ServerTask::Close, 200, Ending::Ended);
+        rig.answer_own(OwnCall::Close, 200, Ending::Ended);
         assert!(shutdown.is_finished(&rig.shared.calls));
     }
 }

@@ -7,7 +7,7 @@ pub use std::time::{Duration, Instant};
 pub use serde_json::{Value, json};
 
 pub use super::actions::Action;
-pub use super::calls::{Call, Caller, Change, ExchangeResult, NewCall, Owner, ServerTask};
+pub use super::calls::{Call, Caller, Change, ExchangeResult, NewCall, OwnCall, Owner};
 pub use super::config::Config;
 pub use super::decision::Decision;
 pub use super::effects::{Effect, ServerCommand};
@@ -123,10 +123,10 @@ impl Rig {
         self.shared.calls.active_mut(ticket).unwrap()
     }
 
-    /// The calls of ours that do this task.
-    pub fn tasks(&self, task: ServerTask) -> Vec<Ticket> {
+    /// Our own calls of this kind.
+    pub fn own_calls(&self, own: OwnCall) -> Vec<Ticket> {
         let calls = self.shared.calls.all();
-        let matching = calls.filter(|call| call.is_task(task));
+        let matching = calls.filter(|call| call.is_own(own));
         matching.map(Call::ticket).collect()
     }
 
@@ -227,10 +227,10 @@ impl Rig {
         call
     }
 
-    /// Plays the only call that does this task to its end, and returns the effects left over.
-    pub fn answer_task(&mut self, task: ServerTask, status: u16, ending: Ending) -> Vec<Effect> {
-        let [ticket] = self.tasks(task)[..] else {
-            panic!("there is not exactly one {task:?}");
+    /// Plays the only call of this kind to its end, and returns the effects left over.
+    pub fn answer_own(&mut self, own: OwnCall, status: u16, ending: Ending) -> Vec<Effect> {
+        let [ticket] = self.own_calls(own)[..] else {
+            panic!("there is not exactly one {own:?}");
         };
         let ended = self.exchange(ticket, status, ending);
         self.tell_server(ticket, &ended);

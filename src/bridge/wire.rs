@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::calls::{Attempt, Call, Exchange, Payload, Remedy, ServerTask};
+use super::calls::{Attempt, Call, Exchange, OwnCall, Payload, Remedy};
 use super::config::Config;
 use super::context::{Context, View};
 use super::events::Timings;
@@ -38,7 +38,7 @@ pub fn prepare(call: &Call, server: &Server, cx: &mut Context<'_>) -> Exchange {
         _ if verb == Verb::Get => Expects::Stream,
         _ => Expects::Acceptance,
     };
-    let is_long_lived = call.lane() == Lane::Subscriptions || call.is_task(ServerTask::Listen);
+    let is_long_lived = call.lane() == Lane::Subscriptions || call.is_own(OwnCall::Listen);
     let mut job = Job {
         verb,
         target: attempt.url.expose_target().to_owned(),
@@ -57,7 +57,7 @@ pub fn prepare(call: &Call, server: &Server, cx: &mut Context<'_>) -> Exchange {
     // The result of a task may take as long as the task, whose call has clocks of its own.
     let limit = if call.is_hosts_request() || call.is(Method::GetTaskResult) {
         None
-    } else if call.is_task(ServerTask::Close) {
+    } else if call.is_own(OwnCall::Close) {
         Some(CLOSING_LIMIT)
     } else {
         Some(own_exchange_limit(cx.config))

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::attempt::{Attempt, ExchangeResult};
 use super::clocks::{Clocks, Limit};
 use super::cursor::Cursor;
-use super::new_call::{Binding, Caller, NewCall, Owner, Payload, ServerTask};
+use super::new_call::{Binding, Caller, NewCall, OwnCall, Owner, Payload};
 use super::phase::{Need, Phase, Subscription, Wait};
 use super::resend::SafeToResend;
 use super::retries::{Remedy, Retries, Search};
@@ -58,20 +58,21 @@ impl Call {
         )
     }
 
-    pub fn task(&self) -> Option<ServerTask> {
+    /// Which of our own calls it is, if it is one.
+    pub fn own(&self) -> Option<OwnCall> {
         match self.owner() {
-            Owner::Server(task) => Some(*task),
+            Owner::Server(own) => Some(*own),
             _ => None,
         }
     }
 
-    pub fn is_task(&self, task: ServerTask) -> bool {
-        self.task() == Some(task)
+    pub fn is_own(&self, own: OwnCall) -> bool {
+        self.own() == Some(own)
     }
 
     /// Whether it is routed as the host's messages are. Probes, handshakes and streams are not.
     pub fn is_ordinary(&self) -> bool {
-        self.binding() == Binding::Route && !self.is_task(ServerTask::Probe)
+        self.binding() == Binding::Route && !self.is_own(OwnCall::Probe)
     }
 
     pub fn caller(&self) -> Option<&Caller> {

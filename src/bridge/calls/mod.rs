@@ -23,7 +23,7 @@ pub use attempt::{Attempt, Carried, ExchangeResult};
 pub use batches::BatchKey;
 pub use call::{Call, RoundInput};
 pub use clocks::Limit;
-pub use new_call::{Binding, Caller, NewCall, Owner, Payload, ServerTask};
+pub use new_call::{Binding, Caller, NewCall, OwnCall, Owner, Payload};
 pub use phase::{Need, Phase, Subscription};
 pub use replies::Reply;
 pub use resend::SafeToResend;

@@ -34,7 +34,7 @@ pub enum Owner {
     Detached(Id),
     /// Nobody: it is a notification, an answer, or a ping of ours.
     Nobody,
-    Server(ServerTask),
+    Server(OwnCall),
     /// The task of that call, which it asks about.
     Task(Ticket),
     /// The stored lists, which are being fetched anew. No person waits for it.
@@ -50,7 +50,7 @@ pub struct Caller {
 
 /// The calls that we make to get to know the server, and to keep a session with it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ServerTask {
+pub enum OwnCall {
     /// Our `server/discover`.
     Probe,
     /// Our `initialize`.
@@ -121,9 +121,9 @@ impl NewCall {
     }
 
     /// A call that opens, watches or ends a session, with that session's credential.
-    pub fn for_session(task: ServerTask, payload: Payload, key: SessionKey) -> Self {
+    pub fn for_session(own: OwnCall, payload: Payload, key: SessionKey) -> Self {
         Self {
-            owner: Owner::Server(task),
+            owner: Owner::Server(own),
             lane: Lane::Own,
             payload,
             era: Era::Legacy,

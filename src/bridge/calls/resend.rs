@@ -4,7 +4,7 @@
 //! again only in exchange for a [`SafeToResend`], and only [`SafeToResend::check`] can make one.
 
 use super::attempt::{Attempt, ExchangeResult};
-use super::new_call::{NewCall, Owner, ServerTask};
+use super::new_call::{NewCall, OwnCall, Owner};
 use crate::bridge::terms::{Dialect, Ticket};
 use crate::rpc::{Message, Method, Outcome};
 
@@ -39,7 +39,7 @@ fn is_harmless(call: &NewCall) -> bool {
     let sets_up_session = method == Some(&Method::Initialized)
         || matches!(
             call.owner,
-            Owner::Server(ServerTask::Listen | ServerTask::Restore)
+            Owner::Server(OwnCall::Listen | OwnCall::Restore)
         );
     sets_up_session || method.is_some_and(Method::is_read_only)
 }

@@ -8,7 +8,7 @@ use super::attempt::{Attempt, ExchangeResult};
 use super::call::{Call, RoundInput};
 use super::clocks::{Clocks, Hold};
 use super::cursor::Cursor;
-use super::new_call::{NewCall, Payload, ServerTask};
+use super::new_call::{NewCall, OwnCall, Payload};
 use super::phase::{Need, Phase, Subscription, Wait};
 use super::resend::SafeToResend;
 use super::retries::{Remedy, Retries};
@@ -316,7 +316,7 @@ impl Call {
     pub fn hold_clocks(&mut self, now: Instant, output_is_stalled: bool, has_question: bool) {
         // The closing DELETE must end in time, even for a host that has stopped reading.
         let awaits_server = self.phase.awaits_server() || self.task_id().is_some();
-        let is_unread = awaits_server && !self.is_task(ServerTask::Close);
+        let is_unread = awaits_server && !self.is_own(OwnCall::Close);
         let hold = if output_is_stalled && is_unread {
             Hold::Output
         } else if has_question {

@@ -155,7 +155,7 @@ mod tests {
             rig.apply_effects();
             rig.change(call, Change::WaitFor(Need::ToolList));
         }
-        rig.answer_task(ServerTask::ListTools, 200, result(tools()));
+        rig.answer_own(OwnCall::ListTools, 200, result(tools()));
         assert!(check(&mut rig, calls[0]).is_pass());
         assert!(matches!(check(&mut rig, calls[1]), Decision::Finish(_)));
         assert!(matches!(check(&mut rig, calls[2]), Decision::Finish(_)));

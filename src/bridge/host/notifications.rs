@@ -1,7 +1,7 @@
 //! Brings the server's notifications to the host, in the host's era.
 
 use super::suspensions::Suspensions;
-use crate::bridge::calls::{Call, Change, Owner, ServerTask, Subscription};
+use crate::bridge::calls::{Call, Change, OwnCall, Owner, Subscription};
 use crate::bridge::context::{Context, View};
 use crate::bridge::terms::{Dialect, Era, Lane};
 use crate::bridge::translate::meta;
@@ -80,7 +80,7 @@ fn relay_from_modern_server(source: &Call, notification: Message, cx: &mut Conte
         };
         cx.change(source, Change::Acknowledge(subscription));
     }
-    if !source.is_task(ServerTask::Listen) {
+    if !source.is_own(OwnCall::Listen) {
         cx.publish(&notification);
     } else if !notification.is(Method::ListenAcknowledged) {
         // A legacy host knows nothing of our subscription.

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::plan::{Case, Plan};
-use crate::bridge::calls::{Call, Need, Remedy, ServerTask};
+use crate::bridge::calls::{Call, Need, OwnCall, Remedy};
 use crate::bridge::context::View;
 use crate::rpc::{Method, Outcome, Stage};
 
@@ -43,7 +43,7 @@ impl Backoff {
             None => matches!(result.status(), Some(408 | 429)),
         };
         // A stream that has been open is for `streams::reconnect` to judge.
-        let was_stream = call.is_task(ServerTask::Listen) && result.outcome() == Outcome::Unknown;
+        let was_stream = call.is_own(OwnCall::Listen) && result.outcome() == Outcome::Unknown;
         if !is_transient || was_stream || chokes_on_probe(case) {
             return None;
         }
@@ -53,7 +53,7 @@ impl Backoff {
             return Some(Plan::retry_now(Remedy::AnotherWorker));
         }
         // The session is ending, and nobody waits for its DELETE.
-        if call.is_task(ServerTask::Close) {
+        if call.is_own(OwnCall::Close) {
             return None;
         }
         let mut window_start = view.now;
@@ -118,7 +118,7 @@ impl Backoff {
 /// When the oldest of the host's calls arrived that waits for this handshake of ours. The handshake
 /// may have begun in the background long before, and that call is owed a window of its own.
 fn first_waiter(call: &Call, view: &View<'_>) -> Option<Instant> {
-    call.task()?;
+    call.own()?;
     let waits = |other: &&Call| {
         other.is_hosts_request()
             && matches!(

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::plan::{Case, Plan};
 use super::sessions;
-use crate::bridge::calls::{Binding, Call, Remedy, Search, ServerTask};
+use crate::bridge::calls::{Binding, Call, OwnCall, Remedy, Search};
 use crate::bridge::context::{Context, View};
 use crate::bridge::effects::ServerCommand;
 use crate::bridge::terms::Dialect;
@@ -58,7 +58,7 @@ pub fn search(case: &Case<'_>, cx: &mut Context<'_>) -> Option<Plan> {
     }
 
     // Some servers refuse every stream in these words.
-    if call.is_task(ServerTask::Listen) && server.affinity().was_noticed_in(attempt.session) {
+    if call.is_own(OwnCall::Listen) && server.affinity().was_noticed_in(attempt.session) {
         cx.command(ServerCommand::DropSuspicion);
     }
     if !call.retries().new_session || call.binding() != Binding::Route || is_guest(case) {
@@ -87,7 +87,7 @@ fn is_session_still_wanted(case: &Case<'_>) -> bool {
 /// Whether the server has had no time to lose the session.
 fn was_just_opened(case: &Case<'_>) -> bool {
     let call = case.call;
-    if call.is_task(ServerTask::Listen) {
+    if call.is_own(OwnCall::Listen) {
         return names_session(case) && !call.cursor().was_open();
     }
     !is_guest(case) && (call.is(Method::Initialized) || call.retries().new_session)
@@ -131,7 +131,7 @@ fn is_worth_waiting(case: &Case<'_>, view: &View<'_>) -> bool {
     } = *case;
     let attempt = &result.attempt;
     let is_awaited = call.is_hosts_request() || !view.host.has_left();
-    let is_stream = call.is_task(ServerTask::Listen);
+    let is_stream = call.is_own(OwnCall::Listen);
     if !server.affinity().is_tied() || !is_awaited || may_be_unwelcome(case) || is_stream {
         return false;
     }
@@ -162,7 +162,7 @@ fn has_broken_stream(case: &Case<'_>, view: &View<'_>) -> bool {
     let mut streams = view
         .calls
         .active()
-        .filter(|call| call.is_task(ServerTask::Listen) && call.cursor().was_open());
+        .filter(|call| call.is_own(OwnCall::Listen) && call.cursor().was_open());
     let has_broken = streams.any(|stream| {
         stream.last_failure().is_some_and(|failed| {
             failed.attempt.session == case.result.attempt.session && !failed.ending.is_success()
@@ -176,7 +176,7 @@ fn has_broken_stream(case: &Case<'_>, view: &View<'_>) -> bool {
 fn seems_restarted(case: &Case<'_>, view: &View<'_>) -> bool {
     let affinity = case.server.affinity();
     let has_refused_enough = affinity.refusals_in_a_row(case.result.attempt.session) > SHORT_SEARCH;
-    let is_stream = case.call.is_task(ServerTask::Listen);
+    let is_stream = case.call.is_own(OwnCall::Listen);
     !is_stream && (has_refused_enough || has_broken_stream(case, view))
 }
 
@@ -192,7 +192,7 @@ fn limit(case: &Case<'_>, view: &View<'_>) -> u32 {
     {
         return 0;
     }
-    if call.is_task(ServerTask::Listen) && is_too_soon {
+    if call.is_own(OwnCall::Listen) && is_too_soon {
         return LONG_SEARCH;
     }
     let is_alive = has_open_response(case, view) && !may_be_unwelcome(case);

@@ -5,7 +5,7 @@ use super::refusal::CredentialRefusal;
 use super::{aws, sessions};
 use crate::bridge::actions::Action;
 use crate::bridge::browser;
-use crate::bridge::calls::{Binding, Call, ExchangeResult, Remedy, ServerTask};
+use crate::bridge::calls::{Binding, Call, ExchangeResult, OwnCall, Remedy};
 use crate::bridge::context::{Context, View};
 use crate::bridge::effects::ServerCommand;
 use crate::bridge::events::Ending;
@@ -35,7 +35,7 @@ pub fn renew(id: CredentialId, case: &Case<'_>, cx: &mut Context<'_>) -> Option<
         return None;
     }
     let renewals = call.retries().renewals.iter().filter(|own| **own == id);
-    if call.is_task(ServerTask::Close) || renewals.count() >= renewal_limit(id, refusal, case, cx) {
+    if call.is_own(OwnCall::Close) || renewals.count() >= renewal_limit(id, refusal, case, cx) {
         return None;
     }
     let request = |person_waits| SecretRequest::Refused {

@@ -1,7 +1,7 @@
 //! The remedies for a refusal of how a call was sent: its era, its transport or its headers.
 
 use super::plan::{Case, Plan};
-use crate::bridge::calls::{ExchangeResult, Remedy, ServerTask};
+use crate::bridge::calls::{ExchangeResult, OwnCall, Remedy};
 use crate::bridge::config::Translate;
 use crate::bridge::context::Context;
 use crate::bridge::effects::{Probe, ServerCommand};
@@ -46,7 +46,7 @@ pub fn detect(case: &Case<'_>, cx: &mut Context<'_>) -> Option<Plan> {
         server,
     } = *case;
     // Of a session's own calls, only an `initialize` that is not itself a probe can start probes.
-    let is_replay = call.is_task(ServerTask::Initialize) && server.era().current_probe().is_none();
+    let is_replay = call.is_own(OwnCall::Initialize) && server.era().current_probe().is_none();
     if !(call.is_ordinary() || is_replay) || call.retries().detected_era || !is_refusal(case) {
         return None;
     }
@@ -111,7 +111,7 @@ fn choose_probes(case: &Case<'_>, cx: &mut Context<'_>) -> Vec<Probe> {
         return probes;
     }
     // It is for the default session to find the transport.
-    if call.is_task(ServerTask::Initialize) && call.route() != Route::DEFAULT {
+    if call.is_own(OwnCall::Initialize) && call.route() != Route::DEFAULT {
         return Vec::new();
     }
     if matches!(result.status(), Some(400 | 404 | 405)) {

@@ -203,7 +203,7 @@ mod tests {
             rig.apply_effects().last(),
             Some(Effect::Finish(..))
         ));
-        assert_eq!(rig.tasks(ServerTask::Initialize).len(), 1);
+        assert_eq!(rig.own_calls(OwnCall::Initialize).len(), 1);
         assert!(!rig.call(call).is_due(rig.shared.now));
     }
 }

@@ -1,7 +1,7 @@
 //! The remedies for a session that the server has lost, or that it refuses to a route.
 
 use super::plan::{Case, Plan};
-use crate::bridge::calls::{Binding, ExchangeResult, Remedy, ServerTask};
+use crate::bridge::calls::{Binding, ExchangeResult, OwnCall, Remedy};
 use crate::bridge::context::Context;
 use crate::bridge::effects::ServerCommand;
 use crate::bridge::server::{owes_replies, unrestorable};
@@ -48,7 +48,7 @@ pub fn replace(case: &Case<'_>, cx: &mut Context<'_>) -> Option<Plan> {
         server,
     } = *case;
     let session = result.attempt.session;
-    let is_stream = call.is_task(ServerTask::Listen);
+    let is_stream = call.is_own(OwnCall::Listen);
     let needs_new_session = if is_stream {
         // A first GET may be refused only because the server offers no stream.
         is_lost(case) && call.cursor().was_open()
@@ -196,6 +196,6 @@ mod tests {
             assert_eq!(plan, Some(Plan::retry_now(Remedy::NewSession)));
             rig.apply_effects();
         }
-        assert_eq!(rig.tasks(ServerTask::Initialize).len(), 1);
+        assert_eq!(rig.own_calls(OwnCall::Initialize).len(), 1);
     }
 }

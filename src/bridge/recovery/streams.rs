@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::backoff::Backoff;
 use super::plan::{Case, Plan};
 use super::sessions;
-use crate::bridge::calls::{Remedy, ServerTask};
+use crate::bridge::calls::{OwnCall, Remedy};
 use crate::bridge::cancellation;
 use crate::bridge::context::Context;
 use crate::bridge::effects::ServerCommand;
@@ -81,7 +81,7 @@ pub fn reconnect(case: &Case<'_>, cx: &mut Context<'_>) -> Option<Plan> {
     let attempt = &result.attempt;
     let cursor = call.cursor();
     // The old transport's stream is its session, so it cannot simply be opened again.
-    let reconnects = call.is_task(ServerTask::Listen) && attempt.dialect != Dialect::OldSse;
+    let reconnects = call.is_own(OwnCall::Listen) && attempt.dialect != Dialect::OldSse;
     if !reconnects || cx.host.has_left() || !may_work_again(case) {
         return None;
     }
@@ -167,7 +167,7 @@ mod tests {
         for (status, reconnects) in [(503, true), (405, false)] {
             let mut rig = Rig::in_session();
             rig.start_listening();
-            let stream = rig.tasks(ServerTask::Listen)[0];
+            let stream = rig.own_calls(OwnCall::Listen)[0];
             let result = rig.refuse(stream, status);
             let plan = rig.on(stream, |call, server, cx| {
                 reconnect(

@@ -1,6 +1,6 @@
 //! What happens when one of a call's time limits runs out.
 
-use crate::bridge::calls::{Attempt, Call, Change, Limit, ServerTask};
+use crate::bridge::calls::{Attempt, Call, Change, Limit, OwnCall};
 use crate::bridge::cancellation;
 use crate::bridge::context::{Context, View};
 use crate::bridge::server::Server;
@@ -9,7 +9,7 @@ use crate::rpc::{Failure, Stage, TRY_AGAIN};
 
 pub fn expire(call: &Call, limit: Limit, server: &Server, cx: &mut Context<'_>) {
     // Some servers send a listening stream's head only with its first event.
-    let is_stream = call.is_task(ServerTask::Listen) && !server.era().uses_old_transport();
+    let is_stream = call.is_own(OwnCall::Listen) && !server.era().uses_old_transport();
     if is_stream && call.is_in_flight() {
         cx.change(call, Change::LimitExchange(None));
         return;
@@ -26,7 +26,7 @@ pub fn expire(call: &Call, limit: Limit, server: &Server, cx: &mut Context<'_>) 
 pub fn suspect_the_stream(call: &Call, mut failure: Failure, view: &View<'_>) -> Failure {
     let is_open = |other: &Call| {
         let attempt = other.phase().attempt();
-        other.is_task(ServerTask::Listen)
+        other.is_own(OwnCall::Listen)
             && attempt.is_some_and(|attempt| {
                 attempt.status() == Some(200) && attempt.dialect != Dialect::OldSse
             })

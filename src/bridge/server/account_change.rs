@@ -108,7 +108,7 @@ mod tests {
         rig.server
             .change_account(Route::DEFAULT, &mut rig.shared.context());
         let effects = rig.apply_effects();
-        let mut streams = rig.tasks(ServerTask::Listen);
+        let mut streams = rig.own_calls(OwnCall::Listen);
         for effect in effects {
             if let Effect::Discard(ended) = effect {
                 streams.retain(|stream| *stream != ended);

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use crate::bridge::calls::{Attempt, Call, ExchangeResult, ServerTask};
+use crate::bridge::calls::{Attempt, Call, ExchangeResult, OwnCall};
 use crate::bridge::context::Context;
 use crate::bridge::terms::{Dialect, Reuse, SessionEpoch, SessionKey};
 use crate::rpc::{Level, LogEntry, Method};
@@ -114,7 +114,7 @@ impl Affinity {
         if result.attempt.in_session && result.says_session_is_lost(result.is_bare()) {
             let mut record = self.record(result.attempt.session);
             record.was_refused_since = true;
-            if !call.is_task(ServerTask::Listen) {
+            if !call.is_own(OwnCall::Listen) {
                 record.refusals_since = record.refusals_since.saturating_add(1);
             }
             self.keep(record);

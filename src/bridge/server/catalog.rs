@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
-use crate::bridge::calls::{Call, Need, NewCall, Owner, Remedy, ServerTask};
+use crate::bridge::calls::{Call, Need, NewCall, OwnCall, Owner, Remedy};
 use crate::bridge::context::Context;
 use crate::bridge::effects::ServerCommand;
 use crate::bridge::events::Ending;
@@ -212,7 +212,7 @@ impl Catalog {
     fn fetch_page(&mut self, page: usize, params: JsonBuf, cx: &mut Context<'_>) {
         self.own_page = Some(page);
         let request = Message::request(cx.fresh_id(), Method::ListTools, params);
-        let owner = Owner::Server(ServerTask::ListTools);
+        let owner = Owner::Server(OwnCall::ListTools);
         cx.submit(NewCall::own(owner, request, cx.host.era()));
     }
 
@@ -331,10 +331,10 @@ mod tests {
         let mut rig = Rig::with(|config| config.policy.read_only = true).opened();
         rig.command(ServerCommand::ListTools);
         let first = json!({"tools": [], "nextCursor": "2"});
-        rig.answer_task(ServerTask::ListTools, 200, result(first));
+        rig.answer_own(OwnCall::ListTools, 200, result(first));
         assert!(rig.server.catalog().is_listing());
         let last = json!({"tools": [{"name": "late"}]});
-        rig.answer_task(ServerTask::ListTools, 200, result(last));
+        rig.answer_own(OwnCall::ListTools, 200, result(last));
         assert!(!rig.server.catalog().is_listing());
         assert!(rig.server.catalog().has("late"));
     }

@@ -2,7 +2,7 @@
 
 use super::era::Discovered;
 use super::{Server, end_subscriptions};
-use crate::bridge::calls::{Need, NewCall, Owner, Phase, ServerTask};
+use crate::bridge::calls::{Need, NewCall, OwnCall, Owner, Phase};
 use crate::bridge::context::Context;
 use crate::bridge::effects::Probe;
 use crate::bridge::events::Ending;
@@ -42,7 +42,7 @@ impl Server {
             Some(Probe::Discover) => {
                 let request = Message::request(cx.fresh_id(), Method::Discover, Json::EMPTY);
                 cx.submit(NewCall::own(
-                    Owner::Server(ServerTask::Probe),
+                    Owner::Server(OwnCall::Probe),
                     request,
                     Era::Modern,
                 ));
@@ -115,9 +115,9 @@ mod tests {
             Probe::Discover,
             Probe::Initialize,
         ]));
-        rig.answer_task(ServerTask::Probe, 400, refusal(400));
+        rig.answer_own(OwnCall::Probe, 400, refusal(400));
         assert_eq!(rig.server.era().current_probe(), Some(Probe::Initialize));
-        rig.answer_task(ServerTask::Initialize, 200, result(json!({})));
+        rig.answer_own(OwnCall::Initialize, 200, result(json!({})));
         assert_eq!(rig.server.era().connected(), Some(Dialect::Streamable));
         assert_eq!(rig.server.era().current_probe(), None);
     }
@@ -128,7 +128,7 @@ mod tests {
         let before = rig.server.sessions().epoch(SessionKey::Default);
         rig.command(ServerCommand::Detect(vec![Probe::Discover]));
         let discovery = json!({"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}});
-        let effects = rig.answer_task(ServerTask::Probe, 200, result(discovery));
+        let effects = rig.answer_own(OwnCall::Probe, 200, result(discovery));
         assert!(!rig.server.sessions().is_current(before));
         let announces = |effect: &Effect| matches!(effect, Effect::AnnounceChange(List::Tools));
         assert!(effects.iter().any(announces));

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use serde_json::json;
 
-use crate::bridge::calls::{Binding, Call, Phase, ServerTask};
+use crate::bridge::calls::{Binding, Call, OwnCall, Phase};
 use crate::bridge::config::{Config, Translate, TransportChoice};
 use crate::bridge::context::{Context, View};
 use crate::bridge::effects::{Effect, Probe};
@@ -121,8 +121,8 @@ impl ServerEra {
         if let Phase::Interrupted(accepted, _) = call.phase() {
             return accepted.dialect;
         }
-        let is_own_subscription = call.is_task(ServerTask::Listen) && call.is(Method::Listen);
-        let era = if call.is_task(ServerTask::Probe) || is_own_subscription {
+        let is_own_subscription = call.is_own(OwnCall::Listen) && call.is(Method::Listen);
+        let era = if call.is_own(OwnCall::Probe) || is_own_subscription {
             Era::Modern
         } else if call.binding() != Binding::Route {
             Era::Legacy

@@ -4,7 +4,7 @@ use super::Server;
 use super::owed_replies::lose_accepted_calls;
 use super::sessions::SessionState;
 use crate::bridge::calls::{
-    Attempt, Binding, Call, ExchangeResult, Need, NewCall, Payload, ServerTask,
+    Attempt, Binding, Call, ExchangeResult, Need, NewCall, OwnCall, Payload,
 };
 use crate::bridge::context::Context;
 use crate::bridge::effects::Probe;
@@ -53,7 +53,7 @@ impl Server {
         let initialized = Payload::Message(Message::notification(Method::Initialized, Json::EMPTY));
         cx.submit(NewCall {
             binding: Binding::Epoch(self.sessions.epoch(key)),
-            ..NewCall::for_session(ServerTask::Initialized, initialized, key)
+            ..NewCall::for_session(OwnCall::Initialized, initialized, key)
         });
     }
 
@@ -117,7 +117,7 @@ impl Server {
     fn opening_failed(&mut self, call: &Call, ending: &Ending, cx: &mut Context<'_>) {
         let key = self.sessions.key_for(call);
         // With its old id, the next request finds out for itself whether the session is really gone.
-        if self.sessions.get(key).id.is_some() && call.is_task(ServerTask::Initialize) {
+        if self.sessions.get(key).id.is_some() && call.is_own(OwnCall::Initialize) {
             self.sessions.set_state(key, SessionState::Open);
         } else {
             self.sessions.set_state(key, SessionState::Closed);
@@ -178,12 +178,12 @@ mod tests {
         let mut rig = Rig::in_session();
         let before = rig.server.sessions().epoch(SessionKey::Default);
         rig.command(ServerCommand::OpenSession(SessionKey::Default));
-        rig.answer_task(
-            ServerTask::Initialize,
+        rig.answer_own(
+            OwnCall::Initialize,
             200,
             result(json!({"capabilities": {"tools": {}}})),
         );
-        let effects = rig.answer_task(ServerTask::Initialized, 202, Ending::Ended);
+        let effects = rig.answer_own(OwnCall::Initialized, 202, Ending::Ended);
         assert!(matches!(effects[..], [Effect::AnnounceChange(_)]));
         assert!(!rig.server.sessions().is_current(before));
     }
@@ -198,14 +198,14 @@ mod tests {
         }
         rig.server.sessions.make_handshake(&rig.shared.context());
         rig.command(ServerCommand::OpenSession(SessionKey::Default));
-        let handshake = rig.tasks(ServerTask::Initialize)[0];
+        let handshake = rig.own_calls(OwnCall::Initialize)[0];
         let refused = rig.refuse(handshake, 400);
         rig.on(handshake, |call, server, cx| {
             Recovery::new(0).handle(call, refused, server, cx)
         });
         rig.apply_effects();
         let discovery = json!({"supportedVersions": ["2026-07-28"]});
-        rig.answer_task(ServerTask::Probe, 200, result(discovery));
+        rig.answer_own(OwnCall::Probe, 200, result(discovery));
         rig.remove(handshake, Some(&Ending::Ended));
         let [Effect::Finish(call, Ending::Failed(failure))] = &rig.apply_effects()[..] else {
             panic!("not exactly one call has failed");
@@ -219,7 +219,7 @@ mod tests {
         let call = rig.tool_call("a");
         rig.change(call, Change::WaitFor(Need::Session(SessionKey::Default)));
         rig.command(ServerCommand::OpenSession(SessionKey::Default));
-        let effects = rig.answer_task(ServerTask::Initialize, 500, refusal(500));
+        let effects = rig.answer_own(OwnCall::Initialize, 500, refusal(500));
         assert!(
             matches!(&effects[..], [Effect::Finish(_, Ending::Failed(failure))] if failure.stage == Stage::Session)
         );

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::era::ServerEra;
-use crate::bridge::calls::{Call, NewCall, Owner, ServerTask};
+use crate::bridge::calls::{Call, NewCall, OwnCall, Owner};
 use crate::bridge::context::{Context, View};
 use crate::bridge::terms::Lane;
 use crate::rpc::{Json, Message, Method};
@@ -26,7 +26,7 @@ impl KeepAlive {
     pub fn due(&self, era: &ServerEra, view: &View<'_>) -> Option<Instant> {
         let interval = view.config.keep_alive?;
         let only_listens =
-            |call: &Call| call.is_task(ServerTask::Listen) || call.lane() == Lane::Subscriptions;
+            |call: &Call| call.is_own(OwnCall::Listen) || call.lane() == Lane::Subscriptions;
         let is_idle = view.calls.queue().is_empty() && view.calls.active().all(only_listens);
         let is_wanted = is_idle && era.connected().is_some() && !view.host.has_left();
         is_wanted.then_some(self.last_exchange? + interval)

@@ -97,7 +97,7 @@ mod tests {
         assert!(matches!(rig.check(call), Decision::Wait(Need::Era)));
         rig.apply_effects();
         let discovery = json!({"supportedVersions": ["2026-07-28"], "instructions": "Hello"});
-        rig.answer_task(ServerTask::Probe, 200, result(discovery));
+        rig.answer_own(OwnCall::Probe, 200, result(discovery));
 
         let Decision::Answer(reply) = rig.check(call) else {
             panic!("it was not answered");

@@ -54,7 +54,7 @@ use self::owed_replies::lose_accepted_calls;
 use self::preferences::Preferences;
 use self::sessions::{SessionState, Sessions};
 use self::streams::Streams;
-use super::calls::{Attempt, Call, ExchangeResult, ServerTask};
+use super::calls::{Attempt, Call, ExchangeResult, OwnCall};
 use super::config::Config;
 use super::context::{Context, View};
 use super::effects::{Effect, ServerCommand};
@@ -198,7 +198,7 @@ impl Server {
             self.accounts
                 .store_cookies(call, attempt, cookies, cx.clocks());
         }
-        if call.is_task(ServerTask::Listen) && matches!(attempt.status(), Some(200..300)) {
+        if call.is_own(OwnCall::Listen) && matches!(attempt.status(), Some(200..300)) {
             self.affinity.accepted(call, attempt, cx);
             self.streams.opened(call, attempt, cx);
         }
@@ -212,7 +212,7 @@ impl Server {
     ) {
         match notification.method() {
             Some(Method::ToolsChanged) => self.catalog.outdate(),
-            Some(Method::ListenAcknowledged) if call.is_task(ServerTask::Listen) => {
+            Some(Method::ListenAcknowledged) if call.is_own(OwnCall::Listen) => {
                 self.streams.acknowledged();
                 // The server replays nothing of what happened while the subscription was down.
                 if call.last_failure().is_some() {
@@ -229,7 +229,7 @@ impl Server {
             self.learn_target(result, cx.now);
         }
         // Without an event to go on from, the next stream will not bring what this one still owed.
-        if call.is_task(ServerTask::Listen)
+        if call.is_own(OwnCall::Listen)
             && attempt.dialect == Dialect::Streamable
             && call.cursor().last_event().is_none()
         {
@@ -237,7 +237,7 @@ impl Server {
         }
         self.learn_task_support(call, result);
         self.affinity.count_refusal(call, result);
-        if !result.ending.is_success() || call.is_task(ServerTask::Listen) {
+        if !result.ending.is_success() || call.is_own(OwnCall::Listen) {
             return;
         }
         self.affinity.accepted(call, attempt, cx);
@@ -259,15 +259,15 @@ impl Server {
             self.hosts_subscription_ended(cx);
         }
         let Some(ending) = ending else { return };
-        match call.task() {
-            Some(ServerTask::Probe) => self.discover_ended(ending, cx),
-            Some(ServerTask::Initialize) => self.initialize_ended(call, ending, cx),
-            Some(ServerTask::Initialized) => self.initialized_ended(call, ending, cx),
-            Some(ServerTask::Restore) => self.preferences.request_ended(call),
-            Some(ServerTask::Listen) => self.stream_ended(call, ending, cx),
-            Some(ServerTask::ListTools) => self.catalog.page_ended(ending, cx),
+        match call.own() {
+            Some(OwnCall::Probe) => self.discover_ended(ending, cx),
+            Some(OwnCall::Initialize) => self.initialize_ended(call, ending, cx),
+            Some(OwnCall::Initialized) => self.initialized_ended(call, ending, cx),
+            Some(OwnCall::Restore) => self.preferences.request_ended(call),
+            Some(OwnCall::Listen) => self.stream_ended(call, ending, cx),
+            Some(OwnCall::ListTools) => self.catalog.page_ended(ending, cx),
             None if call.is(Method::Initialized) => self.host_initialized(ending, cx),
-            Some(ServerTask::Close) | None => {}
+            Some(OwnCall::Close) | None => {}
         }
     }
 

@@ -162,8 +162,8 @@ mod tests {
         let list = rig.modern_request("tools/list", json!({}));
         assert!(matches!(rig.check(list), Decision::Wait(Need::Session(_))));
         rig.apply_effects();
-        rig.answer_task(ServerTask::Initialize, 200, result(json!({})));
-        rig.answer_task(ServerTask::Initialized, 202, Ending::Ended);
+        rig.answer_own(OwnCall::Initialize, 200, result(json!({})));
+        rig.answer_own(OwnCall::Initialized, 202, Ending::Ended);
         assert!(rig.check(list).is_pass());
     }
 }

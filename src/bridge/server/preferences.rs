@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::sessions::Sessions;
-use crate::bridge::calls::{Binding, Call, NewCall, Owner, ServerTask};
+use crate::bridge::calls::{Binding, Call, NewCall, OwnCall, Owner};
 use crate::bridge::context::Context;
 use crate::bridge::terms::{SessionEpoch, SessionKey};
 use crate::rpc::{Message, Method, excerpt};
@@ -128,7 +128,7 @@ impl Preferences {
         }
         *count += 1;
         let request = Message::request(cx.fresh_id(), method, params);
-        let owner = Owner::Server(ServerTask::Restore);
+        let owner = Owner::Server(OwnCall::Restore);
         cx.submit(NewCall::in_session(
             owner,
             request,
@@ -161,9 +161,9 @@ mod tests {
             rig.apply_effects();
         };
         subscribe(&mut rig, &["a"]);
-        rig.answer_task(ServerTask::Restore, 200, result(json!({})));
+        rig.answer_own(OwnCall::Restore, 200, result(json!({})));
         subscribe(&mut rig, &["a", "b"]);
-        let [request] = rig.tasks(ServerTask::Restore)[..] else {
+        let [request] = rig.own_calls(OwnCall::Restore)[..] else {
             panic!("there is not exactly one request");
         };
         assert_eq!(

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Server;
 use super::sessions::SessionState;
-use crate::bridge::calls::{Call, Need, Remedy, ServerTask};
+use crate::bridge::calls::{Call, Need, OwnCall, Remedy};
 use crate::bridge::cancellation;
 use crate::bridge::config::{Translate, TransportChoice};
 use crate::bridge::context::{Context, View};
@@ -81,7 +81,7 @@ impl Server {
         }
         match self.era.current_probe() {
             // The probe is this very call, which must not wait for itself.
-            Some(Probe::Initialize) if call.is_task(ServerTask::Initialize) => {}
+            Some(Probe::Initialize) if call.is_own(OwnCall::Initialize) => {}
             Some(_) => return Decision::Wait(Need::Era),
             None => {}
         }
@@ -175,7 +175,7 @@ fn was_refused(call: &Call) -> bool {
 
 /// A refused call goes out again only if the probes have found another way to send it.
 fn after_probes(call: &Call, server: &Server, view: &View<'_>) -> Decision {
-    if call.is_task(ServerTask::Initialize) && server.era().connected() == Some(Dialect::Modern) {
+    if call.is_own(OwnCall::Initialize) && server.era().connected() == Some(Dialect::Modern) {
         return Decision::Finish(Ending::Ended);
     }
     match call.last_failure() {
@@ -236,7 +236,7 @@ mod tests {
         let call = rig.modern_request("tools/list", json!({}));
         assert!(matches!(rig.check(call), Decision::Wait(Need::Era)));
         rig.apply_effects();
-        assert_eq!(rig.tasks(ServerTask::Initialize).len(), 1);
+        assert_eq!(rig.own_calls(OwnCall::Initialize).len(), 1);
     }
 
     #[test]
@@ -268,15 +268,15 @@ mod tests {
                 .is_pass()
         };
         rig.command(ServerCommand::SetLogLevel("debug".into()));
-        rig.answer_task(ServerTask::Restore, 200, result(json!({})));
+        rig.answer_own(OwnCall::Restore, 200, result(json!({})));
         assert!(passes(&mut rig));
 
         rig.command(ServerCommand::OpenSession(SessionKey::Default));
         assert!(!passes(&mut rig));
-        rig.answer_task(ServerTask::Initialize, 200, result(json!({})));
-        rig.answer_task(ServerTask::Initialized, 202, Ending::Ended);
+        rig.answer_own(OwnCall::Initialize, 200, result(json!({})));
+        rig.answer_own(OwnCall::Initialized, 202, Ending::Ended);
         assert!(!passes(&mut rig));
-        rig.answer_task(ServerTask::Restore, 200, result(json!({})));
+        rig.answer_own(OwnCall::Restore, 200, result(json!({})));
         assert!(passes(&mut rig));
     }
 
@@ -303,7 +303,7 @@ mod tests {
             let decision = rig.check(call);
             rig.apply_effects();
             assert_eq!(decision.is_pass(), streams == 0);
-            assert_eq!(rig.tasks(ServerTask::Listen).len(), streams);
+            assert_eq!(rig.own_calls(OwnCall::Listen).len(), streams);
         }
     }
 

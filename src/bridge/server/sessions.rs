@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::target::Target;
-use crate::bridge::calls::{Attempt, Binding, Call, NewCall, Payload, Phase, ServerTask};
+use crate::bridge::calls::{Attempt, Binding, Call, NewCall, OwnCall, Payload, Phase};
 use crate::bridge::context::Context;
 use crate::bridge::routes::Route;
 use crate::bridge::terms::{Dialect, Era, SessionEpoch, SessionKey};
@@ -229,11 +229,7 @@ impl Sessions {
         }
         self.get_mut(key).state = SessionState::Opening;
         let initialize = Payload::Message(handshake.with_id(&cx.fresh_id()));
-        cx.submit(NewCall::for_session(
-            ServerTask::Initialize,
-            initialize,
-            key,
-        ));
+        cx.submit(NewCall::for_session(OwnCall::Initialize, initialize, key));
     }
 
     /// Takes the session that a successful `initialize` names. No other response can name one.

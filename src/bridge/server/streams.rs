@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::era::ServerEra;
 use super::sessions::Sessions;
-use crate::bridge::calls::{Attempt, Call, Change, NewCall, Payload, ServerTask};
+use crate::bridge::calls::{Attempt, Call, Change, NewCall, OwnCall, Payload};
 use crate::bridge::context::{Context, View};
 use crate::bridge::effects::Effect;
 use crate::bridge::events::Ending;
@@ -197,7 +197,7 @@ impl Streams {
 
     fn submit(&mut self, key: SessionKey, payload: Payload, cx: &mut Context<'_>) {
         let stream = self.get_mut(key);
-        stream.ticket = Some(cx.submit(NewCall::for_session(ServerTask::Listen, payload, key)));
+        stream.ticket = Some(cx.submit(NewCall::for_session(OwnCall::Listen, payload, key)));
         stream.retry_later = false;
     }
 
@@ -236,7 +236,7 @@ mod tests {
         let mut rig = Rig::in_session();
         rig.start_listening();
         rig.start_listening();
-        assert_eq!(rig.tasks(ServerTask::Listen).len(), 1);
+        assert_eq!(rig.own_calls(OwnCall::Listen).len(), 1);
     }
 
     #[test]
@@ -244,12 +244,12 @@ mod tests {
         for (status, streams) in [(401, 1), (405, 0)] {
             let mut rig = Rig::in_session();
             rig.start_listening();
-            rig.answer_task(ServerTask::Listen, status, refusal(status));
+            rig.answer_own(OwnCall::Listen, status, refusal(status));
             let call = rig.tool_call("a");
             let ended = rig.exchange(call, 200, result(json!({})));
             rig.tell_server(call, &ended);
             rig.apply_effects();
-            assert_eq!(rig.tasks(ServerTask::Listen).len(), streams);
+            assert_eq!(rig.own_calls(OwnCall::Listen).len(), streams);
         }
     }
 }

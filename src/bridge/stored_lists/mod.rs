@@ -22,7 +22,7 @@ use self::refresh::ListRefresh;
 use self::replies::{as_reply, fresh_opening_result, with_list_changes};
 use self::store::{Key, ListStore};
 use crate::bridge::actions;
-use crate::bridge::calls::{Attempt, Call, Change, NewCall, Owner, ServerTask};
+use crate::bridge::calls::{Attempt, Call, Change, NewCall, OwnCall, Owner};
 use crate::bridge::config::Config;
 use crate::bridge::context::Context;
 use crate::bridge::decision::Decision;
@@ -327,7 +327,7 @@ impl StoredLists {
         );
         if key.method == Method::Initialize {
             cx.command(ServerCommand::TakeOverOpening);
-            return Some(Owner::Server(ServerTask::Initialize));
+            return Some(Owner::Server(OwnCall::Initialize));
         }
         self.refresh.add(key.clone(), Some(call.ticket()));
         Some(Owner::StoredLists)

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use self::owner::Owner;
 use crate::bridge::actions::Action;
 use crate::bridge::browser;
-use crate::bridge::calls::{Call, Carried, Need, Remedy, ServerTask};
+use crate::bridge::calls::{Call, Carried, Need, OwnCall, Remedy};
 use crate::bridge::context::{Context, View};
 use crate::bridge::events::SecretUpdate;
 use crate::bridge::routes::{CredentialId, Routes};
@@ -113,7 +113,7 @@ impl Credentials {
     fn is_ready(&self, call: &Call, id: CredentialId, view: &View<'_>) -> bool {
         let secret = &self.secrets[&id];
         let is_released = self.released.contains(&(call.ticket(), id));
-        if is_released || call.is_task(ServerTask::Close) || matches!(secret.state, State::InFile) {
+        if is_released || call.is_own(OwnCall::Close) || matches!(secret.state, State::InFile) {
             return true;
         }
         let is_concerned = secret.only_for.is_none() || secret.only_for.as_deref() == call.tool();
