@@ -22,6 +22,15 @@ const LONG_SEARCH: u32 = 128;
 const MAX_REFUSALS: u32 = 512;
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
+/// The reasons to think that a session is alive.
+#[derive(Clone, Copy)]
+struct Signs {
+    has_open_response: bool,
+    is_serving_others: bool,
+    /// It was opened a moment ago, and the refusal is one that an SDK would give.
+    is_too_new_to_be_lost: bool,
+}
+
 pub fn search(case: &Case<'_>, cx: &mut Context<'_>) -> Option<Plan> {
     let Case {
         call,
@@ -50,8 +59,9 @@ pub fn search(case: &Case<'_>, cx: &mut Context<'_>) -> Option<Plan> {
     if is_first_sign {
         cx.command(ServerCommand::SuspectAffinity(attempt.session));
     }
-    let search = count_refusal(case, cx);
-    if is_wanted && search.in_vain <= limit(case, cx) && search.refusals <= MAX_REFUSALS {
+    let signs = signs_of_life(case, cx);
+    let search = count_refusal(case, signs);
+    if is_wanted && search.in_vain <= limit(case, signs, cx) && search.refusals <= MAX_REFUSALS {
         let milliseconds = search.refusals.saturating_sub(SHORT_SEARCH);
         let pause = Duration::from_millis(milliseconds.into()).min(LONGEST_PAUSE);
         return Some(Plan::Retry(Remedy::AnotherConnection(search), pause));
@@ -109,10 +119,10 @@ fn may_be_unwelcome(case: &Case<'_>) -> bool {
 }
 
 /// The call's search, with this refusal.
-fn count_refusal(case: &Case<'_>, view: &View<'_>) -> Search {
+fn count_refusal(case: &Case<'_>, signs: Signs) -> Search {
     let session = case.result.attempt.session;
     let mut search = case.call.search_for(session).unwrap_or_default();
-    if search.refusals > 0 && is_worth_waiting(case, view) {
+    if search.refusals > 0 && signs.is_serving_others {
         search.in_vain = 0;
     }
     search.refusals += 1;
@@ -121,9 +131,18 @@ fn count_refusal(case: &Case<'_>, view: &View<'_>) -> Search {
     search
 }
 
+fn signs_of_life(case: &Case<'_>, view: &View<'_>) -> Signs {
+    let is_like_an_sdk = names_session(case) || case.call.is(Method::Initialized);
+    Signs {
+        has_open_response: has_open_response(case, view),
+        is_serving_others: is_serving_others(case, view),
+        is_too_new_to_be_lost: was_just_opened(case) && is_like_an_sdk,
+    }
+}
+
 /// Whether the session is serving other calls. Then a new session would cut those off from the
 /// host's answers, and their connections will come free.
-fn is_worth_waiting(case: &Case<'_>, view: &View<'_>) -> bool {
+fn is_serving_others(case: &Case<'_>, view: &View<'_>) -> bool {
     let Case {
         call,
         result,
@@ -157,55 +176,51 @@ fn has_open_response(case: &Case<'_>, view: &View<'_>) -> bool {
     })
 }
 
-/// Whether the session's stream has broken, and has not been opened again. A restart does that.
+/// Whether the session's stream has broken. A restart does that.
 fn has_broken_stream(case: &Case<'_>, view: &View<'_>) -> bool {
     let mut streams = view
         .calls
         .active()
         .filter(|call| call.is_own(OwnCall::Listen) && call.cursor().was_open());
-    let has_broken = streams.any(|stream| {
+    streams.any(|stream| {
         stream.last_failure().is_some_and(|failed| {
             failed.attempt.session == case.result.attempt.session && !failed.ending.is_success()
         })
-    });
-    has_broken && !has_open_response(case, view)
+    })
 }
 
 /// Whether a session that shows no sign of life has been given enough chances. The stream looks on,
 /// since no call waits for it.
-fn seems_restarted(case: &Case<'_>, view: &View<'_>) -> bool {
+fn seems_restarted(case: &Case<'_>, signs: Signs, view: &View<'_>) -> bool {
     let affinity = case.server.affinity();
     let has_refused_enough = affinity.refusals_in_a_row(case.result.attempt.session) > SHORT_SEARCH;
     let is_stream = case.call.is_own(OwnCall::Listen);
-    !is_stream && (has_refused_enough || has_broken_stream(case, view))
+    let has_lost_stream = has_broken_stream(case, view) && !signs.has_open_response;
+    !is_stream && (has_refused_enough || has_lost_stream)
 }
 
-/// How many other connections to try.
-fn limit(case: &Case<'_>, view: &View<'_>) -> u32 {
+/// How many other connections to try. The cases go from the best reason for a search to the worst.
+fn limit(case: &Case<'_>, signs: Signs, view: &View<'_>) -> u32 {
     let Case { call, server, .. } = *case;
-    let is_tied = server.affinity().is_tied();
-    let is_too_soon =
-        was_just_opened(case) && (names_session(case) || call.is(Method::Initialized));
-
+    let is_new = signs.is_too_new_to_be_lost;
     // The process that had the session has lost it.
-    if case.result.attempt.knew_session() && !server.affinity().varies_by_request() && !is_too_soon
-    {
+    if case.result.attempt.knew_session() && !server.affinity().varies_by_request() && !is_new {
         return 0;
     }
-    if call.is_own(OwnCall::Listen) && is_too_soon {
-        return LONG_SEARCH;
-    }
-    let is_alive = has_open_response(case, view) && !may_be_unwelcome(case);
+
+    let is_tied = server.affinity().is_tied();
+    let is_alive = signs.has_open_response && !may_be_unwelcome(case);
     // No new session can take an answer or a cancellation.
     let has_no_other_way = matches!(call.binding(), Binding::Epoch(_));
-    let is_in_use = is_alive || is_too_soon || is_worth_waiting(case, view);
-    if is_alive && (is_tied || has_no_other_way) {
-        LONG_SEARCH
-    } else if !is_in_use && !has_no_other_way && seems_restarted(case, view) {
-        0
-    } else if is_tied || is_too_soon || (is_alive && names_session(case)) {
-        SHORT_SEARCH
-    } else {
-        0
+    if (is_alive && (is_tied || has_no_other_way)) || (is_new && call.is_own(OwnCall::Listen)) {
+        return LONG_SEARCH;
     }
+    if is_new || (is_alive && names_session(case)) {
+        return SHORT_SEARCH;
+    }
+    let may_be_alive = signs.is_serving_others || !seems_restarted(case, signs, view);
+    if is_tied && (may_be_alive || has_no_other_way) {
+        return SHORT_SEARCH;
+    }
+    0
 }
