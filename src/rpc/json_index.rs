@@ -146,31 +146,28 @@ impl<'a> Node<'a> {
 
     #[inline(always)]
     pub fn string(self) -> Option<Cow<'a, str>> {
-        let Entry {
-            start,
-            end,
-            is_plain,
-            ..
-        } = self.entry();
-        if !is_plain {
-            return self.json().string();
+        match self.plain_string() {
+            Some(plain) => Some(Cow::Borrowed(plain)),
+            None => self.json().string(),
         }
-        Some(Cow::Borrowed(self.index.text.get(start + 1..end - 1)?))
     }
 
     #[inline(always)]
     pub fn is(self, string: &str) -> bool {
-        let Entry {
-            start,
-            end,
-            is_plain,
-            ..
-        } = self.entry();
-        if !is_plain {
-            return self.json().is(string);
+        match self.plain_string() {
+            Some(plain) => plain == string,
+            None => self.json().is(string),
         }
-        end - start == string.len() + 2
-            && self.index.text.as_bytes().get(start + 1..end - 1) == Some(string.as_bytes())
+    }
+
+    /// What is between the quotes of a string that is known to have no escape.
+    #[inline(always)]
+    fn plain_string(self) -> Option<&'a str> {
+        let entry = self.entry();
+        if !entry.is_plain {
+            return None;
+        }
+        self.index.text.get(entry.start + 1..entry.end - 1)
     }
 
     #[inline(always)]
