@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::config_edit::{self, ConfigEditFlags};
 use super::exit::{Error, Exit};
-use super::install::{self, Install};
+use super::install::{self, Install, Plan};
 use super::outcome;
 use super::servers::{self, Server};
 use super::terminal::{self, warn};
@@ -84,7 +84,7 @@ impl Set {
         let plan = install.plan_for(entries, &[])?;
         plan.check_writable()?;
         self.edit.finish(editor)?;
-        install.carry_out(plan)
+        self.carry_out(&install, plan)
     }
 
     fn set_in_entries(&self, server: &Server) -> Result<Value, Error> {
@@ -106,7 +106,17 @@ impl Set {
         }
         let edit = self.edit.for_hosts(environment);
         let install = Install::of_server(name, self.flags.clone(), false, edit);
-        install.carry_out(install.plan_for(&server.entries, &self.unset)?)
+        self.carry_out(&install, install.plan_for(&server.entries, &self.unset)?)
+    }
+
+    fn carry_out(&self, install: &Install, mut plan: Plan) -> Result<Value, Error> {
+        let selects = |flag: &Flag| flag.declaration().selects;
+        let keeps_login =
+            self.url.is_none() && self.unset.is_empty() && !self.flags.given().iter().any(selects);
+        if keeps_login {
+            plan.suggest_no_login();
+        }
+        install.carry_out(plan)
     }
 }
 

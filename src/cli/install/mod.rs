@@ -80,7 +80,7 @@ impl Plan {
         }
     }
 
-    /// For a server that has just been reached.
+    /// For a server that has just been reached, or that keeps its login.
     pub fn suggest_no_login(&mut self) {
         self.notes.logins.clear();
     }

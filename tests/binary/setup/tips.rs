@@ -57,6 +57,19 @@ fn no_login_is_suggested_for_an_entry_that_would_not_use_one() {
 }
 
 #[test]
+fn set_suggests_a_login_only_when_it_may_have_chosen_another() {
+    let home = Home::new();
+    run(&home, &["add", "named", URL, "--no-check", "--to=cursor"]);
+    run(&home, &["install", "cursor", "entry", URL]);
+    for name in ["named", "entry"] {
+        let said = run(&home, &["set", name, "--timeout=90"]);
+        assert!(!said.contains("mcp-ferry login"), "{said}");
+    }
+    let said = run(&home, &["set", "entry", "--profile=other"]);
+    assert_has(&said, "mcp-ferry login");
+}
+
+#[test]
 fn missing_capability_file_gets_a_warning_until_it_is_there() {
     let home = Home::new();
     home.write(
