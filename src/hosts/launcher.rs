@@ -1,7 +1,7 @@
 //! Finds which package a command line starts, behind launchers such as `npx -y` and `cmd /c`.
 
 /// The flags of `npx` and similar launchers that take the next word as their value.
-const FLAGS_WITH_VALUE: [&str; 13] = [
+const FLAGS_WITH_VALUE: [&str; 14] = [
     "-p",
     "--package",
     "--registry",
@@ -15,7 +15,13 @@ const FLAGS_WITH_VALUE: [&str; 13] = [
     "--default-index",
     "--extra-index-url",
     "--spec",
+    "--prerelease",
 ];
+/// Their other flags that change how a package is fetched or run, and nothing that it sends.
+const HARMLESS_FLAGS: &str = "-- -y --yes -q --quiet -s --silent --loglevel --no-install --offline \
+    --prefer-offline --prefer-online --ignore-existing --ignore-scripts --no-cache --refresh \
+    --isolated --no-progress --native-tls --bun --no-warnings --no-deprecation \
+    --max-old-space-size --use-system-ca";
 pub const WINDOWS_EXTENSIONS: [&str; 3] = [".exe", ".cmd", ".bat"];
 
 /// How many of `words` it takes to start `package`, the program included. The rest are the
@@ -59,6 +65,15 @@ pub fn length(words: &[String], package: &str) -> Option<usize> {
     // `npm exec` wants a `--` before the program's own flags.
     rest.next_if_eq(&"--");
     Some(words.len() - rest.count())
+}
+
+/// The first flag in a launcher's words that may change what the package does, as `--env-file` would.
+pub fn unknown_flag(launcher: &[String]) -> Option<&str> {
+    let is_known = |name: &str| {
+        FLAGS_WITH_VALUE.contains(&name) || HARMLESS_FLAGS.split(' ').any(|flag| flag == name)
+    };
+    let mut names = launcher.iter().filter_map(|word| word.split('=').next());
+    names.find(|name| name.starts_with('-') && !is_known(name))
 }
 
 /// The last part of a Unix or Windows path, in lower case and without a Windows extension.

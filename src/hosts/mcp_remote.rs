@@ -1,5 +1,7 @@
 //! Recognizes an entry that runs mcp-remote, and finds mcp-remote's own arguments in it.
 
+use std::collections::BTreeMap;
+
 use super::launcher::{self, is_package, program_name};
 
 const PACKAGE: &str = "mcp-remote";
@@ -13,12 +15,27 @@ const FLAGS: &str = "--allow-http --auth-success-url --auth-timeout --authorize-
     --token-endpoint --transport --use-id-token --authorization-server --bind-host \
     --header-command --header-command-timeout --no-oauth --skip-issuer-metadata-validation";
 
+/// Those of which it takes every value. Of any other it takes the first, and we take the last.
+const REPEATABLE_FLAGS: [&str; 4] = [
+    "--header",
+    "--header-file",
+    "--ignore-tool",
+    "--authorize-param",
+];
+
 /// A command line that starts mcp-remote, in its two parts.
 #[derive(Debug, PartialEq)]
 pub struct Invocation {
     /// The program and the words that start mcp-remote, such as `npx -y mcp-remote`.
     pub launcher: Vec<String>,
     pub arguments: Vec<String>,
+}
+
+impl Invocation {
+    /// A flag of the launcher's that may change what the bridge does.
+    pub fn unknown_flag(&self) -> Option<&str> {
+        launcher::unknown_flag(&self.launcher)
+    }
 }
 
 /// `None` unless the command simply launches mcp-remote.
@@ -57,6 +74,18 @@ pub fn invocation_of(package: &str, command: &str, args: &[String]) -> Option<In
 
 pub fn has_flag(word: &str) -> bool {
     FLAGS.split(' ').any(|flag| flag == word)
+}
+
+/// A flag that takes one value, and is given two.
+pub fn repeated_flag(arguments: &[String]) -> Option<&str> {
+    let mut values = BTreeMap::new();
+    for (flag, value) in arguments.iter().zip(arguments.iter().skip(1)) {
+        let takes_one = has_flag(flag) && !REPEATABLE_FLAGS.contains(&flag.as_str());
+        if takes_one && !has_flag(value) && *values.entry(flag).or_insert(value) != value {
+            return Some(flag);
+        }
+    }
+    None
 }
 
 /// Whether the command has quotes or backslashes. Hosts differ in how they split such a command.

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::config::Flag;
-use crate::hosts::mcp_remote;
+use crate::hosts::mcp_remote::{self, Invocation};
 use crate::net::is_loopback;
 use crate::redact::Url;
 use crate::user::problem::{Problem, quote_if_harmless};
@@ -14,17 +14,17 @@ use crate::user::problem::{Problem, quote_if_harmless};
 pub const PACKAGE: &str = "fastmcp-remote";
 const FOLDER_VARIABLE: &str = "FASTMCP_REMOTE_CONFIG_DIR";
 
-/// `None` unless the command simply launches fastmcp-remote. `variables` are the entry's.
-pub fn our_arguments(
-    command: &str,
-    args: &[String],
-    variables: &BTreeMap<String, String>,
-) -> Option<Result<Vec<String>, Problem>> {
-    let theirs = mcp_remote::invocation_of(PACKAGE, command, args)?.arguments;
-    Some(translate(&theirs, variables.get(FOLDER_VARIABLE)))
+/// `None` unless the command simply launches fastmcp-remote.
+pub fn invocation(command: &str, args: &[String]) -> Option<Invocation> {
+    mcp_remote::invocation_of(PACKAGE, command, args)
 }
 
-fn translate(theirs: &[String], folder: Option<&String>) -> Result<Vec<String>, Problem> {
+/// `theirs` are fastmcp-remote's arguments, and `variables` the entry's.
+pub fn our_arguments(
+    theirs: &[String],
+    variables: &BTreeMap<String, String>,
+) -> Result<Vec<String>, Problem> {
+    let folder = variables.get(FOLDER_VARIABLE);
     let mut ours = Vec::new();
     let mut auth = None;
     let mut has_authorization = false;

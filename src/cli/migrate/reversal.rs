@@ -78,7 +78,11 @@ fn translated_arguments(
     migration: &Migration,
     entry: &HostEntry,
 ) -> Option<Result<Vec<String>, Problem>> {
-    fastmcp_remote::our_arguments(&migration.command, &migration.args, &entry.variables())
+    let old = fastmcp_remote::invocation(&migration.command, &migration.args)?;
+    Some(fastmcp_remote::our_arguments(
+        &old.arguments,
+        &entry.variables(),
+    ))
 }
 
 fn old_invocation(migration: &Migration) -> Result<mcp_remote::Invocation, Problem> {

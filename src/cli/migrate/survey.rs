@@ -132,9 +132,10 @@ impl Survey {
 
     /// `file` is the one that is about to be added to `files`.
     fn add_entry(&mut self, file: &HostFile, entry: HostEntry) {
-        let translated =
-            fastmcp_remote::our_arguments(entry.command(), &entry.args(), &entry.variables());
-        if let Some(arguments) = translated {
+        if let Some(invocation) = fastmcp_remote::invocation(entry.command(), &entry.args()) {
+            let arguments = unmigrated::check_launcher(&invocation).and_then(|()| {
+                fastmcp_remote::our_arguments(&invocation.arguments, &entry.variables())
+            });
             return self.add_fastmcp_entry(file, entry, arguments);
         }
         let Some(invocation) = mcp_remote::invocation(entry.command(), &entry.args()) else {
@@ -148,8 +149,10 @@ impl Survey {
             }
             return;
         };
+        let checked = unmigrated::check_launcher(&invocation)
+            .and_then(|()| unmigrated::check_no_repeat(&invocation));
         let arguments = invocation.arguments;
-        let login = match login::find(&entry, &arguments) {
+        let login = match checked.and_then(|()| login::find(&entry, &arguments)) {
             Ok(login) => login,
             Err(why) => return self.add_unusable_entry(&entry, why),
         };
@@ -161,7 +164,7 @@ impl Survey {
             login,
             is_fastmcp: false,
         };
-        match check_can_move(file, &candidate.entry) {
+        match check_can_move(file, &candidate.entry, &candidate.arguments) {
             Ok(()) => self.candidates.push(candidate),
             Err(why) => {
                 let is_asked_for = self.is_asked_for(candidate.file);
@@ -180,7 +183,7 @@ impl Survey {
     ) {
         let checked = arguments.and_then(|arguments| {
             login::find(&entry, &arguments)?;
-            check_can_move(file, &entry)?;
+            check_can_move(file, &entry, &arguments)?;
             Ok(arguments)
         });
         match checked {
@@ -234,7 +237,8 @@ impl Survey {
     }
 }
 
-fn check_can_move(file: &HostFile, entry: &HostEntry) -> Result<(), Problem> {
+fn check_can_move(file: &HostFile, entry: &HostEntry, arguments: &[String]) -> Result<(), Problem> {
     unmigrated::check_verifies_certificates(entry)?;
+    unmigrated::check_variables(entry, arguments)?;
     file.check_writable().map_err(|error| error.0)
 }

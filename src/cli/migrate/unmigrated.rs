@@ -3,8 +3,11 @@
 use std::path::PathBuf;
 
 use super::candidate::Candidate;
-use crate::hosts::{HostEntry, mcp_remote};
+use crate::config::{Kind, ServerFlags};
+use crate::hosts::HostEntry;
+use crate::hosts::mcp_remote::{self, Invocation};
 use crate::user::problem::Problem;
+use crate::user::{environment, unexpanded};
 
 /// An entry that cannot be migrated, or a whole file that cannot be read.
 pub struct Unmigrated {
@@ -91,12 +94,62 @@ pub fn unknown_launcher(entry: &HostEntry, usual: &str, package: &str) -> Proble
     let cause =
         format!("its command, \"{program}\", starts {package} in a way that migrate does not know");
     let next = format!(
-        r#"write "command": "{usual}" and "args": ["{package}", URL, …], and run this again"#
+        r#"write "command": "{usual}" and "args": ["{package}", URL, …], with no flag before {package}, and run this again"#
     );
-    Problem::new(
-        cause,
-        format!("{next}; or put mcp-ferry in its place by hand"),
-    )
+    Problem::new(cause, next)
+}
+
+/// The launcher goes, and with it whatever its flags did.
+pub fn check_launcher(invocation: &Invocation) -> Result<(), Problem> {
+    let Some(flag) = invocation.unknown_flag() else {
+        return Ok(());
+    };
+    Err(Problem::new(
+        format!("its launcher has the flag {flag}, which would be lost"),
+        "put any variables that it gives into the entry's \"env\", remove it, and run this again",
+    ))
+}
+
+pub fn check_no_repeat(invocation: &Invocation) -> Result<(), Problem> {
+    let Some(flag) = mcp_remote::repeated_flag(&invocation.arguments) else {
+        return Ok(());
+    };
+    Err(Problem::new(
+        format!(
+            "it has {flag} twice, and mcp-remote takes the first where mcp-ferry takes the last"
+        ),
+        "remove one, and run this again",
+    ))
+}
+
+/// Refuses a URL or a header that the bridge would never send, whatever variables the host passes on.
+pub fn check_variables(entry: &HostEntry, arguments: &[String]) -> Result<(), Problem> {
+    let arguments = Vec::from_iter(arguments.iter().map(|word| entry.resolve(word)));
+    let (words, flags) = ServerFlags::parse(&arguments)?;
+    let mut templates = Vec::from_iter(words.first().map(|url| (url.clone(), "the URL")));
+    for flag in flags.given() {
+        if flag.declaration().kind == Kind::Header {
+            templates.extend(flag.value.map(|header| (header, "a header")));
+        }
+    }
+    let (own, written) = (entry.variables(), entry.member(&entry.variables_keys()));
+    let is_left_empty = |name: &&str| {
+        written[name]
+            .as_str()
+            .is_some_and(|text| text.trim().is_empty())
+    };
+    for (template, place) in templates {
+        unexpanded::check(&template, place, |name| own.contains_key(name))?;
+        if let Some(name) = environment::names_in(&template).find(is_left_empty) {
+            return Err(Problem::new(
+                format!(
+                    "it leaves {name} empty, and mcp-ferry sends nothing if {place} lacks a variable"
+                ),
+                "give that a value or remove its use, and run this again",
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Refuses an entry that turns certificate checks off. We cannot do that, so it would stop working.

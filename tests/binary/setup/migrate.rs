@@ -1,10 +1,10 @@
 //! What `migrate` does to the hosts' files.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     CLAUDE_CODE, CODEX, COPY, CURSOR, URL, assert_has, ends_with, ferry, launch, read, read_json,
-    run,
+    run, write_entries,
 };
 use crate::fixture::{Fixture, cert};
 use crate::host::Home;
@@ -80,6 +80,70 @@ fn a_projects_entry_moves_and_works_with_its_old_variables() {
             .text(),
         "old"
     );
+}
+
+#[test]
+fn an_entry_that_would_mean_something_else_stays() {
+    let header = |value: &str, env: Value| json!({"command": "mcp-remote", "args": [URL, "--header", value], "env": env});
+    let started = |command: &str, args: &[&str]| json!({"command": command, "args": args});
+    let twice = [URL, "--transport", "http-only", "--transport", "sse-only"];
+    for (entry, why) in [
+        (header("X-A:$(whoami)", json!({})), "a command for a shell"),
+        (header("X-A:$KEY", json!({"KEY": "v"})), "write ${KEY}"),
+        (header("X-A:${KEY}", json!({"KEY": ""})), "leaves KEY empty"),
+        (
+            started("mcp-remote", &["https://a.invalid/%TENANT%"]),
+            "write ${TENANT}",
+        ),
+        (
+            started("uvx", &["fastmcp-remote", URL, "--header", "X-A:`id`"]),
+            "a command for a shell",
+        ),
+        (
+            started(
+                "node",
+                &["--env-file=.env", "/lib/mcp-remote/dist/proxy.js", URL],
+            ),
+            "--env-file",
+        ),
+        (
+            started("uvx", &["--env-file=.env", "fastmcp-remote", URL]),
+            "--env-file",
+        ),
+        (
+            started("uv", &["run", "--directory", "/x", "fastmcp-remote", URL]),
+            "no flag before",
+        ),
+        (started("mcp-remote", &twice), "--transport twice"),
+    ] {
+        let home = Home::new();
+        write_entries(&home, CURSOR, json!({"work": entry}));
+        assert_has(&ends_with(1, ferry(&home, &["migrate"])), why);
+        assert_eq!(super::entry(&home, CURSOR, "work"), entry);
+    }
+}
+
+#[test]
+fn variable_that_the_host_may_pass_on_and_a_harmless_launcher_flag_hold_no_entry_back() {
+    let home = Home::new();
+    let remote = [
+        "-y",
+        "--registry=https://npm.invalid",
+        "mcp-remote",
+        URL,
+        "--header",
+        "X-A:${KEY}",
+        "--header",
+        "X-B:b",
+    ];
+    let entries = json!({
+        "a": {"command": "npx", "args": remote},
+        "b": {"command": "uvx", "args": ["--prerelease", "allow", "fastmcp-remote", URL]},
+        "c": {"command": "mcp-remote", "args": [URL, "--header", "X-A:${KEY}"], "env": {"KEY": "${env:LATER}"}},
+    });
+    write_entries(&home, CURSOR, entries);
+    run(&home, &["migrate"]);
+    assert!(!read(&home, CURSOR).contains("-remote"));
 }
 
 #[test]
