@@ -21,7 +21,7 @@ pub struct EditFlags {
     #[arg(long)]
     pub dry_run: bool,
     /// Edit this file of the host's, such as a project's, instead of the usual one
-    #[arg(long, value_name = "FILE", requires = "target")]
+    #[arg(long, value_name = "FILE", requires = "target", value_parser = super::parse_path)]
     pub file: Option<PathBuf>,
     // Not a flag. The command sets it when it starts.
     #[arg(skip)]

@@ -18,7 +18,7 @@ pub struct Completions {
 #[derive(Args)]
 pub struct Man {
     /// Write that page, and one for each subcommand, into this folder
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = super::parse_path)]
     out: Option<PathBuf>,
 }
 

@@ -42,6 +42,7 @@ mod tools;
 mod uninstall;
 
 use std::env;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::SystemTime;
 
@@ -212,6 +213,12 @@ fn hide_secrets(arguments: &[String]) {
         visible.push(pairs.take_while(|(one, other)| one == other).count());
     }
     sys::hide_arguments(&visible);
+}
+
+/// For a command's own flag. A shell leaves the `~` of `--out=~/pictures` as it is.
+fn parse_path(text: &str) -> Result<PathBuf, String> {
+    let path = Environment::own().expand_path(text, "the path");
+    path.map_err(|failure| failure.cause)
 }
 
 impl Command {

@@ -29,7 +29,7 @@ pub struct Call {
     #[arg(long)]
     json: bool,
     /// Save images and other binary parts as new files in this folder
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = super::parse_path)]
     out: Option<PathBuf>,
     #[command(flatten)]
     era: HostEraFlag,

@@ -46,7 +46,7 @@ pub struct Check {
     #[arg(long)]
     json: bool,
     /// With --host, read this file of the host's instead of the usual one
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = super::parse_path)]
     file: Option<PathBuf>,
     /// Test as a legacy host (MCP up to 2025-11-25) or a modern one (from 2026-07-28); the other
     /// is only reported [default: legacy]

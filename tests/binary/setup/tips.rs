@@ -335,3 +335,23 @@ fn install_refuses_a_variable_that_the_host_would_not_expand() {
         assert_eq!(said.contains("write ${TENANT}"), code == 2, "{said}");
     }
 }
+
+#[test]
+fn tilde_that_the_shell_has_left_in_a_path_is_the_home_folder() {
+    let (server, home) = (Fixture::https(), Home::new());
+    let (url, ca) = (server.url(), cert("ca.pem"));
+    run(
+        &home,
+        &["call", &url, "--ca-file", &ca, "whoami", "--out=~/pictures"],
+    );
+    run(&home, &["man", "--out=~/man"]);
+    let file = "--file=~/mcp.json";
+    run(
+        &home,
+        &["install", "cursor", "work", &url, "--ca-file", &ca, file],
+    );
+    run(&home, &["check", "--host=cursor", file]);
+    for name in ["pictures", "man/mcp-ferry.1", "mcp.json"] {
+        assert!(home.path().join(name).exists(), "{name}");
+    }
+}
