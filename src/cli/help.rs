@@ -77,6 +77,7 @@ fn matters_to(name: &str, flag: &Arg) -> bool {
     let is_about_tools =
         declaration.merge == Merge::ToolCredential || flag.get_help_heading() == Some("Tools");
     match name {
+        _ if flag.get_long() == Some("project") => true,
         "login" => flag.get_help_heading() == Some("OAuth"),
         "logout" => declaration.chooses_account && flag.get_help_heading() == Some("OAuth"),
         "resources" | "prompts" if is_about_tools => false,

@@ -77,6 +77,9 @@ fn long_help_has_the_flags_that_matter_and_points_to_the_rest() {
     ferry(&["resources", "--help"])
         .says("--profile")
         .never_says("--deny-tool");
+    for command in ["add", "review", "login"] {
+        ferry(&[command, "--help"]).says("--project");
+    }
     ferry(&["check", "-h"]).says("--host <HOST> Check the entries");
 }
 
