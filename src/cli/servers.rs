@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::config::names::{is_name, is_url};
 use crate::config::variables::{FOLDER_VARIABLES, LOGIN_VARIABLES};
-use crate::config::{CommandLine, Merge, ServerFlags};
+use crate::config::{CommandLine, Kind, Merge, ServerFlags};
 use crate::hosts::{Host, HostEntry, HostFile};
 use crate::store::selector::Record;
 use crate::supervisor::Settings;
@@ -88,10 +88,25 @@ impl Server {
 
     /// Whether every variable that it needs is set.
     fn is_complete(&self) -> bool {
-        self.settings().is_ok_and(|own| {
-            let headers = own.headers.load(&own.bridge.server, own.environment());
-            own.bridge.fault.is_none() && headers.is_ok()
-        })
+        let (Ok(line), Ok(own)) = (&self.command_line, self.settings()) else {
+            return false;
+        };
+        let lacks_token = line.flags.iter().any(|flag| {
+            let name = flag.value.as_deref().unwrap_or_default();
+            flag.declaration().kind == Kind::Variable && own.environment().variable(name).is_none()
+        });
+        let headers = own.headers.load(&own.bridge.server, own.environment());
+        !lacks_token && own.bridge.fault.is_none() && headers.is_ok()
+    }
+
+    /// Whether its entries run a named server that their config file no longer has.
+    pub fn has_gone(&self) -> bool {
+        let finds_it = |entry: &HostEntry| {
+            entry
+                .server_flags()
+                .is_ok_and(|(_, flags)| flags.has_server(&self.name))
+        };
+        self.config.is_some() && self.command_line.is_err() && !self.entry().is_none_or(finds_it)
     }
 
     /// Whether it is a server of the config file whose variables are set only in one of `entries`.

@@ -60,16 +60,10 @@ impl Notes {
     pub fn warn_of_gone_servers(&mut self, files: &[HostFile], edit: &EditFlags) {
         let entries = files.iter().flat_map(HostFile::entries);
         for server in servers::installed(entries.filter(HostEntry::is_ours).collect()) {
-            if server.config.is_none() || server.command_line.is_ok() {
+            if !server.has_gone() {
                 continue;
             }
             for entry in &server.entries {
-                if entry
-                    .server_flags()
-                    .is_ok_and(|(_, flags)| flags.has_server(&server.name))
-                {
-                    continue;
-                }
                 let arguments = format!("uninstall {} {}", entry.host, shell_quote(entry.name()));
                 let command = edit::command(&arguments, edit.file.as_deref(), &edit.environment);
                 let (label, name) = (entry.label(), &server.name);

@@ -74,6 +74,7 @@ impl Row {
     fn of_startable(server: &Server, histories: &mut Histories) -> Self {
         let mut row = match server.settings() {
             Ok(settings) => Self::from_settings(&settings),
+            Err(_) if server.has_gone() => Self::broken(gone(&server.name)),
             Err(problem) => Self::broken(problem),
         };
         row.guards = server
@@ -198,4 +199,9 @@ impl Row {
 fn check_entry(entry: &HostEntry) -> Result<(), Problem> {
     check_folder(entry)?;
     entry.check_starts_bridge()
+}
+
+fn gone(name: &str) -> Problem {
+    let next = format!("put it back, or run `mcp-ferry remove {name}` to remove its entries");
+    Problem::new("it is no longer in the config file", next)
 }

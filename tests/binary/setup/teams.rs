@@ -68,4 +68,7 @@ fn install_all_reports_an_entry_whose_server_has_gone() {
         "old in cursor runs the server old, which is no longer",
     );
     assert_has(&said, "`mcp-ferry uninstall cursor old`");
+    let status = ferry(&home, &["status"]).output().stdout;
+    assert_has(&String::from_utf8_lossy(&status), "mcp-ferry remove old");
+    run(&home, &["remove", "old"]);
 }

@@ -64,3 +64,16 @@ fn install_records_the_variable() {
     );
     assert_eq!(whoami(&home, &entry(&home, CURSOR, "work")), "someone");
 }
+
+#[test]
+fn command_by_name_sends_the_token_that_the_host_would() {
+    let (server, home) = (Fixture::https(), Home::new());
+    let (url, ca) = (server.url(), cert("ca.pem"));
+    let add = ferry(
+        &home,
+        &["add", "work", &url, "--ca-file", &ca, "--to=cursor"],
+    );
+    ends_with(0, add.args(&FLAG).env("TOKEN", "enoemos"));
+    let call = ferry(&home, &["call", "work", "whoami"]);
+    assert_has(&ends_with(0, call), "someone");
+}
