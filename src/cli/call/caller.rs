@@ -22,6 +22,7 @@ use crate::user::problem::{Problem, did_you_mean};
 /// In place of a tool's name or of `--args`, this means stdin.
 pub const STDIN: &str = "-";
 
+const CONFIRM_FLAG: &str = "--confirm-command";
 const NOT_LISTED: &str = "`mcp-ferry tools SERVER` lists the tools; `call` gets none that needs sampling or \
                           roots, and one that asks questions only in a terminal";
 
@@ -77,11 +78,7 @@ impl Caller {
         let policy = &self.settings.bridge.policy;
         let needs_confirmation = policy.confirm_command.is_none()
             && (policy.confirms_name(name) || (policy.confirm_writes && !is_read_only));
-        // No other guard refuses a listed tool, unless it has a fixed argument.
-        let is_unconfirmable = needs_confirmation
-            && !self.session.can_ask()
-            && !tool.is_null()
-            && !policy.fixed.iter().any(|rule| rule.matches(name));
+        let is_unconfirmable = needs_confirmation && !self.session.can_ask();
         let params = params.with(&["arguments"], arguments);
         let reply = self.session.call_tool(params, needs_confirmation);
 
@@ -109,8 +106,9 @@ impl Caller {
             RequestError::Interrupted(_) => eprint("cancelled; the call may have run in part"),
             RequestError::Rpc(error) if error.stage != Some(Stage::Policy) => {}
             RequestError::Rpc(error) if was_held_back => error.next.clear(),
-            RequestError::Rpc(error) if is_unconfirmable => {
-                error.next = "run this in a terminal, or give --confirm-command".into();
+            // Another guard may have refused it first.
+            RequestError::Rpc(error) if is_unconfirmable && error.next.contains(CONFIRM_FLAG) => {
+                error.next = format!("run this in a terminal, or give {CONFIRM_FLAG}");
             }
             RequestError::Rpc(_) => {}
         }

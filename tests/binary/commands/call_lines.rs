@@ -115,8 +115,13 @@ fn lines_that_end_in_a_carriage_return_alone_send_no_call() {
 
 #[test]
 fn call_that_nobody_can_confirm_gets_advice_for_a_person() {
-    call_lines(&Fixture::https(), &["--confirm-tool=echo"], "echo text=a\n")
-        .exits(1)
-        .says("tip: run this in a terminal")
-        .never_says("ask the user");
+    let server = Fixture::https();
+    let schema = json!({"type": "object", "properties": {"text": {"type": "string"}}});
+    offer(&server, json!([{"name": "echo", "inputSchema": schema}]));
+    for other in ["--ipv4", "--fix-argument=echo:text=a"] {
+        call_lines(&server, &["--confirm-tool=echo", other], "echo\n")
+            .exits(1)
+            .says("tip: run this in a terminal")
+            .never_says("ask the user");
+    }
 }
