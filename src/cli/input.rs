@@ -79,6 +79,11 @@ impl Input {
         self.keyboard.as_mut().map_or(had_lines, Keyboard::forget)
     }
 
+    /// The line that is being typed, as the screen shows it. `None` without a [`Keyboard`].
+    pub fn half_typed(&self) -> Option<String> {
+        self.keyboard.as_ref().map(Keyboard::half_typed)
+    }
+
     /// `None` if no line has come within `pause`.
     pub fn next_line(&mut self, pause: Duration) -> io::Result<Option<InputLine>> {
         if let Some(keyboard) = &mut self.keyboard {

@@ -70,6 +70,10 @@ impl Keyboard {
         Ok(typed)
     }
 
+    pub fn half_typed(&self) -> String {
+        on_screen(&self.line)
+    }
+
     /// Keeps all that comes until a `pause` from [`Self::next_line`], until [`Self::take_back`].
     pub fn set_aside(&mut self, pause: Duration) -> io::Result<()> {
         while self.read(pause)?.is_some_and(|count| count > 0) {}
@@ -144,10 +148,14 @@ impl Keyboard {
 
     /// With no `start`, it erases the whole line.
     fn erase_from(&mut self, start: Option<usize>, echo: &mut Vec<u8>) {
-        let erased = self.line.drain(start.unwrap_or_default()..);
-        let erased = Vec::from_iter(erased.flat_map(shown));
-        echo.extend(b"\x08 \x08".repeat(columns(&String::from_utf8_lossy(&erased))));
+        let erased = self.line.split_off(start.unwrap_or_default());
+        echo.extend(b"\x08 \x08".repeat(columns(&on_screen(&erased))));
     }
+}
+
+fn on_screen(keys: &[u8]) -> String {
+    let bytes = Vec::from_iter(keys.iter().copied().flat_map(shown));
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 /// A control key is shown as in `^[`, so that the screen does not act on it.

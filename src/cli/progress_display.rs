@@ -34,6 +34,7 @@ pub fn start_session(
     let mut display = ProgressDisplay {
         level: command_line.settings()?.log_level,
         bar_is_shown: false,
+        typing: None,
     };
     let options = BridgeOptions {
         command_line,
@@ -68,6 +69,8 @@ struct ProgressDisplay {
     /// The user's `--log-level`. `None` is silence.
     level: Option<Level>,
     bar_is_shown: bool,
+    /// What has to be shown again below each line that is printed.
+    typing: Option<String>,
 }
 
 impl ProgressDisplay {
@@ -75,6 +78,7 @@ impl ProgressDisplay {
         match message {
             SideMessage::Log(entry) => self.show_log(&entry),
             SideMessage::MakeRoom => self.erase_bar(),
+            SideMessage::Typing(typing) => self.typing = typing,
             SideMessage::Notification(message) => match message.method() {
                 Some(Method::Progress) if self.level >= Some(Level::Info) => {
                     self.show_progress(&message)
@@ -95,9 +99,11 @@ impl ProgressDisplay {
             return;
         }
         let message = one_line(entry["message"].as_str().unwrap_or_default());
+        // A host need not care about a new session, but a person who has built up state in one does.
+        let is_warning = level <= Some(Level::Warn) || entry["event"] == "session-restored";
         if entry["event"] == URL_EVENT || entry["event"] == "logged-in" {
             self.print(&message);
-        } else if level <= Some(Level::Warn) {
+        } else if is_warning {
             self.print(&format!("{} {message}", paint(WARNING, "warning:")));
         }
     }
@@ -150,7 +156,11 @@ impl ProgressDisplay {
 
     fn print(&mut self, line: &str) {
         self.erase_bar();
-        eprint(line);
+        let Some(typing) = &self.typing else {
+            return eprint(line);
+        };
+        let _ = write!(io::stderr(), "{ERASE_LINE}");
+        let _ = write!(anstream::stderr(), "{line}\n{typing}");
     }
 
     fn erase_bar(&mut self) {

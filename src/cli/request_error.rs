@@ -10,6 +10,8 @@ use super::terminal;
 use crate::rpc::{HttpDetails, Stage, code};
 use crate::sys::Signal;
 
+pub const EXIT_AFTER_CTRL_C: u8 = 130;
+
 pub enum RequestError {
     Rpc(Box<RpcError>),
     /// The user pressed Ctrl-C, or another signal came.
@@ -73,6 +75,10 @@ impl RequestError {
             http: None,
             json: json!({"code": code::INTERNAL_ERROR, "message": format!("{cause}; {next}")}),
         }))
+    }
+
+    pub fn is_ctrl_c(&self) -> bool {
+        matches!(self, Self::Interrupted(signal) if signal.exit_status() == EXIT_AFTER_CTRL_C)
     }
 
     /// Adds `tip`, unless the error has advice of its own.

@@ -6,14 +6,13 @@ use clap::{Args, Command, FromArgMatches};
 use super::caller::{CallWords, Caller, STDIN};
 use crate::cli::exit::{Error, Exit};
 use crate::cli::input::{InputLine, too_long};
-use crate::cli::request_error::RequestError;
+use crate::cli::request_error::{EXIT_AFTER_CTRL_C, RequestError};
 use crate::cli::terminal::{self, BOLD, DIM, eprint, one_line, paint, wrap_after};
 use crate::user::problem::Problem;
 use crate::user::text;
 
 const FORM: &str = "write TOOL [KEY=VALUE]... [--args JSON|@FILE]";
 const HOW_TO_TYPE: &str = "Type a call as TOOL KEY=VALUE ..., or help; Ctrl-D ends the session.";
-const EXIT_AFTER_CTRL_C: u8 = 130;
 
 /// The exit code is 1 if any line failed.
 pub fn call_each(caller: &mut Caller) -> Exit {
@@ -31,6 +30,11 @@ pub fn call_each(caller: &mut Caller) -> Exit {
             Ok(InputLine::Whole(bytes)) => parse(&bytes, is_interactive),
             Ok(InputLine::TooLong(problem)) => Err(problem),
             Ok(InputLine::End) => break,
+            Err(error) if is_interactive && error.is_ctrl_c() => {
+                caller.session.forget_typed_lines();
+                eprint("");
+                continue;
+            }
             Err(error) => return error.exit(caller.as_json),
         };
         let outcome = match parsed {
@@ -72,14 +76,9 @@ fn read_call(caller: &mut Caller, number: &mut u64) -> Result<InputLine, Request
     let max_bytes = caller.settings.bridge.limits.request_bytes;
     let mut call = Vec::new();
     loop {
-        if terminal::is_interactive() {
-            terminal::prompt(&paint(
-                BOLD,
-                if call.is_empty() { "call>" } else { "    >" },
-            ));
-        }
+        let prompt = paint(BOLD, if call.is_empty() { "call>" } else { "    >" });
         *number += 1;
-        let line = match caller.session.serve_until_line()? {
+        let line = match caller.session.serve_until_line(&prompt)? {
             InputLine::Whole(line) => line,
             InputLine::End if !call.is_empty() => {
                 return Err(RequestError::local(

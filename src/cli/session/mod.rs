@@ -148,28 +148,47 @@ impl<'a> Session<'a> {
         reply
     }
 
-    /// Waits for a line of stdin, and meanwhile answers pings and shows log messages.
-    pub fn serve_until_line(&mut self) -> Result<InputLine, RequestError> {
+    /// Waits for a line of stdin, and meanwhile answers pings and shows log messages. `prompt` is
+    /// shown on a terminal.
+    pub fn serve_until_line(&mut self, prompt: &str) -> Result<InputLine, RequestError> {
+        let is_interactive = terminal::is_interactive();
+        if is_interactive {
+            terminal::prompt(prompt);
+        }
         let mut pause = SIGNAL_CHECK_PAUSE;
         loop {
             let line = self.input.next_line(pause).map_err(unreadable)?;
-            let was_busy = self.bridge.wait_and_read(Some(Instant::now()))?;
-            pause = if was_busy {
+            if is_interactive
+                && line.is_none()
+                && let Some(typed) = self.input.half_typed()
+            {
+                let shown = format!("{prompt} {typed}");
+                self.bridge.show(SideMessage::Typing(Some(shown)));
+            }
+            let served = self.serve_what_has_come();
+            self.bridge.show(SideMessage::Typing(None));
+            pause = if served? {
                 Duration::ZERO
             } else {
                 SIGNAL_CHECK_PAUSE
             };
-            self.bridge.check_signals()?;
-            // Stdin is in use, so no question can be put.
-            let asks = mem::take(&mut self.asks);
-            while let Some(message) = self.bridge.next_message() {
-                self.take_side_message(message)?;
-            }
-            self.asks = asks;
             if let Some(line) = line {
                 return Ok(line);
             }
         }
+    }
+
+    /// Returns whether anything had come.
+    fn serve_what_has_come(&mut self) -> Result<bool, RequestError> {
+        let was_busy = self.bridge.wait_and_read(Some(Instant::now()))?;
+        self.bridge.check_signals()?;
+        // Stdin is in use, so no question can be put.
+        let asks = mem::take(&mut self.asks);
+        while let Some(message) = self.bridge.next_message() {
+            self.take_side_message(message)?;
+        }
+        self.asks = asks;
+        Ok(was_busy)
     }
 
     /// From now on, Ctrl-C cancels the request that is waiting.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::cli::inner_bridge::{self, BridgeOptions};
 use crate::cli::request_error::RequestError;
 use crate::cli::terminal::{eprint, escape_controls};
-use crate::rpc::{Json, JsonBuf, Line, LineReader, Message};
+use crate::rpc::{Json, JsonBuf, Line, LineReader, Message, Method};
 use crate::sys::{self, Executable, Handle, Interest, Poll, Signals, Stream};
 
 pub struct BridgeProcess<'a> {
@@ -30,6 +30,8 @@ pub enum SideMessage {
     Notification(Message),
     /// The terminal is about to be used for a question, a result or a line of the trace.
     MakeRoom,
+    /// The prompt and the half-typed line that are on the screen, if they are.
+    Typing(Option<String>),
 }
 
 struct Pipe {
@@ -173,8 +175,13 @@ impl Drop for BridgeProcess<'_> {
     fn drop(&mut self) {
         self.child.stdin = None;
         let error = loop {
-            if let Err(error) = self.receive() {
-                break error;
+            match self.receive() {
+                // One on the listening stream may be a little slower than the last result.
+                Ok(message) if message.is(Method::LogMessage) => {
+                    self.show(SideMessage::Notification(message))
+                }
+                Ok(_) => {}
+                Err(error) => break error,
             }
         };
         if let RequestError::Interrupted(_) = error {

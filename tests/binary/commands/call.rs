@@ -1,5 +1,6 @@
 //! `call`.
 
+use std::fs;
 use std::io::Write;
 
 use serde_json::json;
@@ -7,7 +8,7 @@ use serde_json::json;
 use super::{Ran, command, offer, run};
 use crate::fixture::{Era, Fixture};
 use crate::host::process::Signal;
-use crate::host::{Home, process};
+use crate::host::{Home, eventually, notification, process};
 
 fn call(server: &Fixture, words: &[&str]) -> Ran {
     run(command("call", server, words))
@@ -322,4 +323,23 @@ fn whole_trace_goes_to_stderr() {
         let directions: Vec<_> = results.map(|line| line["direction"].clone()).collect();
         assert_eq!(directions, ["from-server", "to-host"]);
     }
+}
+
+#[test]
+fn log_message_that_comes_just_after_the_result_is_shown() {
+    let server = Fixture::with(|options| options.listening = true);
+    // The command waits until its result is read, which is more than a pipe holds.
+    server.on("echo", |x| x.text("x".repeat(1 << 20)));
+    let home = Home::new();
+    let trace = home.join("trace");
+    let mut launch = command("call", &server, &["echo", "--trace", &trace]);
+    let child = launch.command.spawn().unwrap();
+    let is_traced = |text| fs::read_to_string(&trace).ok()?.find(text);
+    eventually("the result", || is_traced("xxxx"));
+    let params = json!({"level": "error", "data": "last words"});
+    server.push(notification("notifications/message", params));
+    eventually("the log message", || is_traced("last words"));
+
+    let ran = Ran::from(child.wait_with_output().unwrap()).exits(0);
+    assert!(ran.stderr.contains("last words"), "{}", ran.stderr);
 }

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::command;
 use super::questions::{asked, read_until};
 use crate::fixture::Fixture;
-use crate::host::Host;
 use crate::host::process::Signal;
+use crate::host::{Host, notification};
 
 fn at_prompt(server: &Fixture, flags: &[&str]) -> (Host, File) {
     asked(command("call", server, &["-"]).args(flags), "call>")
@@ -34,8 +34,8 @@ fn terminal_prompts_and_ctrl_c_ends_only_the_call() {
     read_until(&mut terminal, "call>");
     server.wait_for("echo");
     assert_eq!(server.count("initialize"), 1);
-    call.signal(Signal::SIGINT);
-    assert_eq!(call.wait().code(), Some(130));
+    call.signal(Signal::SIGTERM);
+    assert_eq!(call.wait().code(), Some(143));
 }
 
 #[test]
@@ -126,4 +126,40 @@ fn lines_pasted_before_a_question_do_not_answer_it_and_run_afterwards() {
     terminal.write_all(b"o\nexit\n").unwrap();
     let printed = printed_by(call);
     assert!(printed.ends_with("one\ntwo\n"), "{printed}");
+}
+
+#[test]
+fn ctrl_c_at_the_prompt_drops_the_line_and_keeps_the_session() {
+    let server = Fixture::https();
+    let (call, mut terminal) = at_prompt(&server, &[]);
+    terminal.write_all(b"echo text=half").unwrap();
+    read_until(&mut terminal, "half");
+    call.signal(Signal::SIGINT);
+    read_until(&mut terminal, "call>");
+    terminal.write_all(b"echo text=whole\nexit\n").unwrap();
+    assert_eq!(printed_by(call), "whole\n");
+}
+
+#[test]
+fn lost_session_is_reported() {
+    let server = Fixture::https();
+    let (_call, mut terminal) = at_prompt(&server, &[]);
+    terminal.write_all(b"echo text=one\n").unwrap();
+    read_until(&mut terminal, "call>");
+    server.forget_sessions();
+    terminal.write_all(b"echo text=two\nexit\n").unwrap();
+    read_until(&mut terminal, "a new one was opened");
+}
+
+#[test]
+fn half_typed_line_is_shown_again_below_a_log_message() {
+    let server = Fixture::with(|options| options.listening = true);
+    let (_call, mut terminal) = at_prompt(&server, &[]);
+    terminal.write_all(b"echo text=ha").unwrap();
+    read_until(&mut terminal, "text=ha");
+    let params = json!({"level": "error", "data": "disk full"});
+    server.push(notification("notifications/message", params));
+    read_until(&mut terminal, "disk full");
+    terminal.write_all(b"lf\nexit\n").unwrap();
+    read_until(&mut terminal, "echo text=half");
 }
