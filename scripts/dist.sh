@@ -3,8 +3,8 @@
 #
 # usage: scripts/dist.sh [<target>|crate|npm|mcpb]...
 #
-#   <target>  the binary with its man pages, completions and config schema in a .tar.gz, or for Windows a .zip, and
-#             the PyPI wheel; a Linux binary is static
+#   <target>  the binary with its manual, man pages, completions and config schema in a .tar.gz, or for Windows a
+#             .zip, and the PyPI wheel; a Linux binary is static
 #   crate     the archive for cargo install
 #   npm       the npm package, with the binary of every archive of this version in dist/
 #   mcpb      the bundle for Claude Desktop, with those binaries too
@@ -47,7 +47,7 @@ binary_and_wheel() {
         --target "$target" --out "$dist" ${tags[@]+"${tags[@]}"}
 
     mkdir "$scratch/$folder"
-    cp README.md CHANGELOG.md LICENSE-* docs/config.schema.json "$scratch/$folder"
+    cp -R README.md CHANGELOG.md LICENSE-* docs docs/config.schema.json "$scratch/$folder"
     add_manuals "$scratch/$folder" "$output/mcp-ferry"
     if [[ $target == *-windows-* ]]; then
         cp "$output/mcp-ferry.exe" "$scratch/$folder"
