@@ -89,10 +89,14 @@ impl Input {
         if let Some(keyboard) = &mut self.keyboard {
             keyboard.take_back();
         }
-        match self.set_aside.pop_front() {
-            Some(line) => Ok(Some(line)),
-            None => self.next_answer(pause),
+        if let Some(line) = self.set_aside.pop_front() {
+            return Ok(Some(line));
         }
+        let line = self.next_answer(pause)?;
+        if let (Some(keyboard), Some(InputLine::Whole(line))) = (&mut self.keyboard, &line) {
+            keyboard.remember(line);
+        }
+        Ok(line)
     }
 
     /// Like [`Self::next_line`], but only what is typed after [`Self::start_question`].

@@ -19,6 +19,9 @@ const BACKSPACE: u8 = 0x08;
 const CTRL_U: u8 = 0x15;
 const CTRL_W: u8 = 0x17;
 const DELETE: u8 = 0x7f;
+/// A terminal sends one of these, depending on its mode.
+const ARROW_UP: [&[u8]; 2] = [b"\x1b[A", b"\x1bOA"];
+const ARROW_DOWN: [&[u8]; 2] = [b"\x1b[B", b"\x1bOB"];
 
 pub enum Typed {
     Line(Vec<u8>),
@@ -35,6 +38,10 @@ pub struct Keyboard {
     set_aside: VecDeque<u8>,
     line: Vec<u8>,
     is_cut: bool,
+    /// The lines that the arrow keys bring back, oldest first. They are never stored.
+    history: Vec<Vec<u8>>,
+    /// How many steps back in the history the line is. At 0 it is a new one.
+    steps_back: usize,
 }
 
 impl Keyboard {
@@ -46,6 +53,8 @@ impl Keyboard {
             set_aside: VecDeque::new(),
             line: Vec::new(),
             is_cut: false,
+            history: Vec::new(),
+            steps_back: 0,
         };
         // The next read reports a failure.
         let _ = keyboard.read(Duration::ZERO);
@@ -68,6 +77,14 @@ impl Keyboard {
             self.terminal.show(&echo);
         }
         Ok(typed)
+    }
+
+    /// Lets the arrow keys bring `line` back.
+    pub fn remember(&mut self, line: &[u8]) {
+        let line = line.trim_ascii_end();
+        if !line.is_empty() && self.history.last().is_none_or(|last| last != line) {
+            self.history.push(line.into());
+        }
     }
 
     pub fn half_typed(&self) -> String {
@@ -96,6 +113,7 @@ impl Keyboard {
     /// Drops all that is typed and not yet used. Returns whether there was any.
     pub fn forget(&mut self) -> bool {
         self.line.clear();
+        self.steps_back = 0;
         self.take_back();
         let keys = mem::take(&mut self.keys);
         keys.iter().any(|key| *key > b' ')
@@ -120,6 +138,7 @@ impl Keyboard {
             b'\n' => {
                 echo.push(key);
                 self.line.push(key);
+                self.steps_back = 0;
                 let line = mem::take(&mut self.line);
                 if mem::take(&mut self.is_cut) {
                     return Some(Typed::Cut);
@@ -141,9 +160,33 @@ impl Keyboard {
             _ => {
                 self.line.push(key);
                 echo.extend(shown(key));
+                self.follow_arrow(echo);
             }
         }
         None
+    }
+
+    /// If the line ends in an arrow up or down, replaces it with one from the history.
+    fn follow_arrow(&mut self, echo: &mut Vec<u8>) {
+        let arrow_start = self.line.len().saturating_sub(ARROW_UP[0].len());
+        let last_keys = self.line.get(arrow_start..).unwrap_or_default();
+        let steps_back = if ARROW_UP.contains(&last_keys) {
+            self.history.len().min(self.steps_back + 1)
+        } else if ARROW_DOWN.contains(&last_keys) {
+            self.steps_back.saturating_sub(1)
+        } else {
+            return;
+        };
+        // At either end of the history, what is typed stays.
+        if steps_back == self.steps_back {
+            return self.erase_from(Some(arrow_start), echo);
+        }
+        self.steps_back = steps_back;
+        self.erase_from(None, echo);
+        if let Some(earlier) = self.history.get(self.history.len() - self.steps_back) {
+            self.line.clone_from(earlier);
+            echo.extend(on_screen(earlier).bytes());
+        }
     }
 
     /// With no `start`, it erases the whole line.

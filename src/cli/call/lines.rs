@@ -157,7 +157,7 @@ fn parse(line: &[u8], is_typed: bool) -> Result<Option<CallWords>, Problem> {
     if is_typed && line.contains(|key: char| key.is_control() && key != '\t') {
         let next = "type it again; Backspace, Ctrl-W and Ctrl-U erase";
         return Err(Problem::new(
-            "it holds a control key, such as an arrow",
+            "it holds a control key, such as a left arrow",
             next,
         ));
     }

@@ -163,3 +163,23 @@ fn half_typed_line_is_shown_again_below_a_log_message() {
     terminal.write_all(b"lf\nexit\n").unwrap();
     read_until(&mut terminal, "echo text=half");
 }
+
+#[test]
+fn arrows_up_and_down_bring_earlier_lines_back() {
+    const UP: &str = "\x1b[A";
+    const DOWN: &str = "\x1bOB";
+    let server = Fixture::https();
+    let (call, mut terminal) = at_prompt(&server, &[]);
+    for keys in [
+        format!("echo text=o{UP}ne"),
+        "echo text=two".into(),
+        format!("{UP}{UP}{UP}!"),
+        format!("{UP}{UP}{UP}{DOWN}"),
+        format!("{UP}{DOWN}{DOWN}echo text=new"),
+    ] {
+        writeln!(terminal, "{keys}").unwrap();
+        read_until(&mut terminal, "call>");
+    }
+    terminal.write_all(b"exit\n").unwrap();
+    assert_eq!(printed_by(call), "one\ntwo\none!\ntwo\nnew\n");
+}
