@@ -70,7 +70,7 @@ fn spare_that_is_answered_with_408_costs_no_request() {
 #[test]
 fn idle_bridge_has_no_spares_and_no_wake_ups() {
     let server = Fixture::https();
-    let mut host = Host::ready(&server, &["--warm=1s", "--spares=3"]);
+    let mut host = Host::ready(&server, &["--warm=3s", "--spares=3"]);
     host.assert_works();
     eventually("the spares to go, though pings go on", || {
         host.request("ping", json!({})).result();

@@ -79,7 +79,7 @@ fn question_becomes_input_required_and_the_retry_takes_no_new_slot() {
 
 #[test]
 fn exchange_that_nobody_continues_expires_and_is_not_run_again() {
-    let (server, mut host) = pair(&["--workers=1", "--timeout=1", "--max-time=2"]);
+    let (server, mut host) = pair(&["--workers=1", "--timeout=3", "--max-time=4"]);
     let interim = host.modern_request("tools/call", json!({"name": "ask"}));
     server.wait_for_close(&server.wait_for("ask"));
     let late = host.modern_request(
