@@ -19,8 +19,10 @@ fn awkward_server(era: Era) -> Fixture {
         {"name": "all", "inputSchema": {"type": "object", "allOf": [requiring("a"), requiring("b")]}},
     ]);
     let draft_07 = json!({"$schema": "http://json-schema.org/draft-07/schema#", "type": "object"});
+    let draft_04 = json!({"$schema": "http://json-schema.org/draft-04/schema#", "type": "object"});
     let second = json!([
         {"name": "old_dialect", "inputSchema": object, "outputSchema": draft_07},
+        {"name": "dead_dialect", "inputSchema": object, "outputSchema": draft_04},
         {"name": "bad_output", "inputSchema": object, "outputSchema": {"type": "object", "$ref": "#/gone"}},
         {"name": "refers", "inputSchema": {"type": "object", "properties": {"a": {"$ref": "#"}}}},
         {"name": "array", "inputSchema": {"type": "object", "properties": {"a": {"type": "array"}}}},
@@ -58,7 +60,7 @@ fn awkward_server(era: Era) -> Fixture {
 #[test]
 fn typescript_clients_of_both_eras_list_and_call_every_awkward_tool() {
     let Some(peers) = Peers::find() else { return };
-    let real = "no_schema no_type other_type any one all old_dialect bad_output refers array files.read files/read";
+    let real = "no_schema no_type other_type any one all old_dialect dead_dialect bad_output refers array files.read files/read";
     for (client, era) in [
         ("1", Era::Legacy),
         ("1", Era::Modern),

@@ -1,7 +1,9 @@
 //! Tells a regular expression that JavaScript takes, with its `u` flag, from one of another language.
 //!
 //! Python, Go and Java allow much that is an error there: `\_`, `\Z`, `(?i)`, `a++`, a bare `{`.
-//! This checks the syntax of ECMA-262, but not what a name or a number refers to.
+//! This checks the syntax of ECMA-262, and that each reference to a group finds one.
+
+use std::collections::BTreeSet;
 
 pub fn is_javascript_pattern(pattern: &str) -> bool {
     read_pattern(pattern).is_some()
@@ -12,6 +14,7 @@ fn read_pattern(mut rest: &str) -> Option<()> {
     // For each open group, whether it may be repeated. One that only looks ahead or behind may not.
     let mut groups = Vec::new();
     let mut may_repeat = false;
+    let mut captures = Captures::default();
     while let Some(character) = take(&mut rest) {
         may_repeat = match character {
             '*' | '+' | '?' | '{' if may_repeat => {
@@ -24,7 +27,7 @@ fn read_pattern(mut rest: &str) -> Option<()> {
             '*' | '+' | '?' | '{' | '}' | ']' => return None,
             '^' | '$' | '|' => false,
             '(' => {
-                groups.push(read_group_kind(&mut rest)?);
+                groups.push(read_group_kind(&mut rest, &mut captures)?);
                 false
             }
             ')' => groups.pop()?,
@@ -33,13 +36,36 @@ fn read_pattern(mut rest: &str) -> Option<()> {
                 true
             }
             '\\' if skip(&mut rest, "b") || skip(&mut rest, "B") => false,
-            '\\' if skip(&mut rest, "k<") => take_until(&mut rest, '>').map(|_| true)?,
-            '\\' if rest.starts_with(|next| matches!(next, '1'..='9')) => true,
+            '\\' if skip(&mut rest, "k<") => {
+                captures.wanted_names.push(take_until(&mut rest, '>')?);
+                true
+            }
+            '\\' if rest.starts_with(|next| matches!(next, '1'..='9')) => {
+                let digits = rest.split(|next: char| !next.is_ascii_digit()).next()?;
+                captures.wanted_count = captures.wanted_count.max(digits.parse().ok()?);
+                true
+            }
             '\\' => read_escape(&mut rest).map(|_| true)?,
             _ => true,
         };
     }
-    groups.is_empty().then_some(())
+    (groups.is_empty() && captures.has_all_wanted()).then_some(())
+}
+
+/// The groups that capture, and those that the pattern refers to. A reference may come first.
+#[derive(Default)]
+struct Captures<'a> {
+    count: usize,
+    names: BTreeSet<&'a str>,
+    wanted_count: usize,
+    wanted_names: Vec<&'a str>,
+}
+
+impl Captures<'_> {
+    fn has_all_wanted(&self) -> bool {
+        let has_name = |name| self.names.contains(name);
+        self.wanted_count <= self.count && self.wanted_names.iter().all(has_name)
+    }
 }
 
 /// Reads what follows the `{` of `{2}`, `{2,}` or `{2,5}`.
@@ -51,15 +77,23 @@ fn read_counts(rest: &mut &str) -> Option<()> {
 }
 
 /// Reads what follows a `(`, and says whether the group may be repeated.
-fn read_group_kind(rest: &mut &str) -> Option<bool> {
-    if !skip(rest, "?") || skip(rest, ":") {
+fn read_group_kind<'a>(rest: &mut &'a str, captures: &mut Captures<'a>) -> Option<bool> {
+    if skip(rest, "?:") {
         return Some(true);
     }
-    if ["=", "!", "<=", "<!"].iter().any(|mark| skip(rest, mark)) {
+    if ["?=", "?!", "?<=", "?<!"]
+        .iter()
+        .any(|mark| skip(rest, mark))
+    {
         return Some(false);
     }
-    *rest = rest.strip_prefix('<')?;
-    take_until(rest, '>').map(|_| true)
+    captures.count += 1;
+    if skip(rest, "?") {
+        *rest = rest.strip_prefix('<')?;
+        let is_new_name = captures.names.insert(take_until(rest, '>')?);
+        return is_new_name.then_some(true);
+    }
+    Some(true)
 }
 
 /// Reads what follows a `[`.
@@ -122,6 +156,17 @@ fn read_escape(rest: &mut &str) -> Option<Member> {
 /// Takes a category such as `Lu`, anything like `Script=Han`, and the usual long names. Other
 /// languages have names of their own, such as `Alnum`, `IsLatin` or a bare `Han`.
 fn is_unicode_property(name: &str) -> bool {
+    if let Some((property, _)) = name.split_once('=') {
+        let properties = [
+            "General_Category",
+            "gc",
+            "Script",
+            "sc",
+            "Script_Extensions",
+            "scx",
+        ];
+        return properties.contains(&property);
+    }
     let long_names = [
         "ASCII",
         "Alpha",
@@ -136,7 +181,7 @@ fn is_unicode_property(name: &str) -> bool {
         "Uppercase",
     ];
     matches!(name.len(), 1 | 2)
-        || name.contains(['=', '_'])
+        || name.contains('_')
         || name.starts_with("Emoji")
         || long_names.contains(&name)
 }

@@ -63,6 +63,32 @@ pub fn visit<'a>(root: Node<'a>, mut see: impl FnMut(Node<'a>, &str, Node<'a>)) 
     }
 }
 
+/// Whether a keyword's value is of a type that JSON Schema does not allow there.
+pub fn has_wrong_type(keyword: &str, value: Node<'_>) -> bool {
+    let is_right = match keyword.as_bytes() {
+        b"type" if value.is_array() => value.items().all(|one| is_one_of(one, &TYPES)),
+        b"type" => is_one_of(value, &TYPES),
+        b"enum" | b"required" | b"allOf" | b"anyOf" | b"oneOf" | b"prefixItems" => value.is_array(),
+        b"$ref" | b"$id" | b"format" | b"pattern" => value.is_string(),
+        b"minimum" | b"maximum" | b"exclusiveMinimum" | b"exclusiveMaximum" | b"multipleOf"
+        | b"minLength" | b"maxLength" | b"minItems" | b"maxItems" | b"minProperties"
+        | b"maxProperties" => value.json().is_number(),
+        b"uniqueItems" => value.is_boolean(),
+        b"properties" | b"patternProperties" | b"dependencies" | b"dependentRequired"
+        | b"dependentSchemas" => value.is_object(),
+        // Up to draft 2019-09 this describes a tuple. An empty one is what PHP writes for `{}`.
+        b"items" if value.is_array() => value.items().next().is_some(),
+        _ => holds(keyword) != Holds::Schemas || value.is_object() || value.is_boolean(),
+    };
+    !is_right
+}
+
+/// Whether a schema names another dialect than 2020-12, which is MCP's default.
+pub fn has_other_dialect(root: Node<'_>) -> bool {
+    let dialect = root.get("$schema").and_then(Node::string);
+    dialect.is_some_and(|dialect| !dialect.contains("/draft/2020-12/"))
+}
+
 /// Whether the value of a `type` keyword is this name, or a list that has it.
 pub fn names_type(types: Node<'_>, name: &str) -> bool {
     types.is(name) || types.items().any(|one| one.is(name))

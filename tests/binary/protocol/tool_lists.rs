@@ -95,6 +95,10 @@ fn output_schema_is_left_out_only_if_a_host_could_not_compile_it() {
         "[[:alpha:]]",
         r"\p{Alnum}",
         "(?=a)*",
+        r"\p{script=Han}",
+        "(?<n>a)(?<n>b)",
+        r"(a)\2",
+        r"(?<n>a)\k<m>",
     ]);
     broken.extend([
         json!({"enum": []}),
@@ -118,16 +122,29 @@ fn output_schema_is_left_out_only_if_a_host_could_not_compile_it() {
         json!({"additionalProperties": "no"}),
         json!({"uniqueItems": 1}),
         json!({"id": "a"}),
+        json!({"$ref": "#/properties/a/parts/b", "parts": {"b": {"pattern": r"\_"}}}),
+        json!({"$ref": "#/properties/a/parts/b", "parts": {"b": {"$ref": "#/gone"}}}),
+        json!({"$ref": "#/properties/a"}),
+        json!({"anyOf": [{"$id": "urn:a"}, {"$id": "urn:a", "title": "Other"}]}),
+        json!({"$id": "https://a.invalid/get-user.json", "items": {"$ref": "user.json"}}),
+        json!({"type": ["string", "null"], "nullable": false}),
+        json!({"type": "string", "formatMinimum": "2020-01-01"}),
+        json!({"$anchor": "1 a"}),
+        json!({"items": [{}, {}]}),
+        json!({"dependentRequired": []}),
     ]);
     let mut sound = patterns(&[
         r"^[\w-]+\.[a-z0-9_\-]{2,}?$",
         r"(?<n>a)\k<n>\1(?<!b)",
-        r"\p{L}\u00e9\x41\/\b",
+        r"\p{L}\p{Script=Han}\u00e9\x41\/\b",
+        r"\2(a)(b)",
         r"[\ud83d\ude00-\ud83d\ude4f]",
     ]);
     sound.extend([
         json!({"enum": [null], "type": "null", "nullable": true, "default": {"enum": []}}),
         json!({"properties": {"id": true, "pattern": {}}, "items": {"$ref": "#"}}),
+        json!({"$ref": "#/properties/a/parts/b", "parts": {"b": {"items": {"$ref": "#/properties/a/parts/b"}}}}),
+        json!({"$id": "https://a.invalid/user.json", "items": {"$ref": "user.json"}}),
         json!({"$ref": "#a", "$defs": {"a": {"$anchor": "a"}}}),
         json!({"items": {"$ref": "urn:a"}, "$defs": {"a": {"$id": "urn:a"}}}),
     ]);
@@ -346,6 +363,32 @@ fn references_are_inlined_and_arrays_get_items() {
             "far": {},
         }})
     );
+}
+
+#[test]
+fn keywords_with_values_that_the_specification_refuses_are_left_out() {
+    let around = |property| json!({"type": "object", "properties": {"a": property}});
+    for (sent, expected) in [
+        (json!({"type": "int"}), json!({})),
+        (
+            json!({"minimum": 1, "exclusiveMinimum": true}),
+            json!({"minimum": 1}),
+        ),
+        (
+            json!({"maxLength": null, "anyOf": null, "format": null}),
+            json!({}),
+        ),
+        (
+            json!({"type": "array", "items": []}),
+            json!({"type": "array", "items": {}}),
+        ),
+        (
+            json!({"properties": {"b": null, "c": "string"}}),
+            json!({"properties": {"b": {}, "c": {"type": "string"}}}),
+        ),
+    ] {
+        assert_eq!(portable(around(sent)), around(expected));
+    }
 }
 
 #[test]

@@ -58,6 +58,9 @@ fn has_obstacles(root: Node<'_>, found: &mut BTreeSet<Obstacle>) -> bool {
             }
             // What is wrong at the root is mended without any flag.
             _ if schema != root && is_invalid(keyword, value) => Obstacle::InvalidKeyword,
+            b"properties" if schema != root && value.members().any(|(_, one)| !one.is_object()) => {
+                Obstacle::InvalidKeyword
+            }
             _ if is_infinite_bound(keyword, value) => Obstacle::Unreadable,
             _ => return,
         };
@@ -281,7 +284,10 @@ impl<'a> Writer<'a> {
             Holds::NamedSchemas if value.is_object() => {
                 self.out.push('{');
                 for (name, named) in value.members() {
-                    if named.is_object() || named.is_boolean() {
+                    if keyword == "properties" && schema::is_one_of(named, &schema::TYPES) {
+                        self.out
+                            .extend([name.text(), r#":{"type":"#, named.text(), "},"]);
+                    } else if keyword == "properties" || named.is_object() || named.is_boolean() {
                         self.out.extend([name.text(), ":"]);
                         self.write_schema(named)?;
                         self.out.push(',');
@@ -364,14 +370,11 @@ fn lacks_items(schema: Node<'_>, kind: Node<'_>) -> bool {
     schema::names_type(kind, "array") && !schema.get("items").is_some_and(is_usable)
 }
 
-/// The mistakes that servers are known to make. A model's API refuses the whole request for one.
+/// A model's API refuses the whole request for one such keyword.
 fn is_invalid(keyword: &str, value: Node<'_>) -> bool {
     match keyword.as_bytes() {
-        b"required" | b"enum" => !value.is_array(),
-        b"properties" => !value.is_object(),
         b"description" | b"title" => !value.is_string(),
-        b"items" | b"type" => value.json().is_null(),
-        _ => false,
+        _ => schema::has_wrong_type(keyword, value),
     }
 }
 

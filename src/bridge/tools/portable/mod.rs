@@ -106,8 +106,7 @@ fn needs_merging(root: Node<'_>) -> bool {
 
 /// Whether some host would refuse a tool for this output schema.
 fn is_refused(output: Node<'_>) -> bool {
-    let dialect = output.get("$schema").and_then(Node::string);
-    let mut is_refused = dialect.is_some_and(|dialect| !dialect.contains("/draft/2020-12/"));
+    let mut is_refused = schema::has_other_dialect(output);
     schema::visit(output, |_, keyword, value| {
         is_refused |= keyword == "$ref" && !value.string().unwrap_or_default().starts_with('#');
     });
