@@ -198,9 +198,11 @@ fn read_tool(file: &ConfigFile, tool: &str, setting: &DeValue) -> Option<Vec<Fla
 
 /// `None` if a flag could not say the same.
 fn fixed_argument(tool: &str, key: &str, value: &DeValue) -> Option<Flag> {
-    if tool.contains('=') || key.contains([':', '=']) {
+    if tool.contains('=') {
         return None;
     }
+    // These would end the key in the flag, and punctuation does not count in a key.
+    let key = key.replace([':', '='], "-");
     let rule = format!("{tool}:{key}:={}", as_json(value)?);
     Some(Flag::new(
         "fix-argument",

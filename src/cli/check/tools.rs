@@ -247,7 +247,10 @@ fn warn_of_unused_patterns(report: &mut Report, config: &Config) {
     }
     let mut unused_keys = Vec::new();
     for rule in &config.policy.fixed {
-        let mut matching = report.tools.iter().filter(|tool| rule.matches(&tool.name));
+        let mut matching = report
+            .tools
+            .iter()
+            .filter(|tool| config.policy.covers(&rule.tools, &tool.name));
         if !is_used_in_any_case(&rule.tools) {
             warn("--fix-argument", &rule.tools);
         } else if !matching.any(|tool| tool.fixed_arguments.keys().any(|key| rule.is_for(key))) {

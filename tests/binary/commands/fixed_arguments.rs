@@ -265,3 +265,53 @@ fn check_warns_of_a_value_of_the_wrong_type() {
     check("*:id:=7").says("write id=TEXT");
     check("search:limit:=20").never_says("not of type");
 }
+
+/// A server with one tool, which returns its arguments.
+fn with_tool(name: &str, schema: Value) -> Fixture {
+    let server = tracker(Era::Legacy);
+    super::offer(&server, json!([{"name": name, "inputSchema": schema}]));
+    server
+}
+
+#[test]
+fn rule_holds_for_the_name_that_the_host_sees() {
+    let server = with_tool("jira.search", json!({"properties": {"project": {}}}));
+    let flags = ["--portable-tools", "--fix-argument=jira_*:project=acme"];
+    let mut host = Host::ready(&server, &flags);
+    let name = host.request("tools/list", json!({})).tool_names()[0].to_string();
+    assert_eq!(
+        sent(&mut host, &name, json!({})),
+        json!({"project": "acme"})
+    );
+    host.call(&name, json!({"project": "other"}))
+        .assert_failure("policy", "not-sent");
+}
+
+#[test]
+fn tool_that_tells_two_spellings_apart_gets_only_the_one_that_is_named() {
+    let server = with_tool("get", json!({"properties": {"id": {}, "_id": {}}}));
+    let mut host = Host::ready(&server, &["--fix-argument=*:id=1"]);
+    assert_eq!(sent(&mut host, "get", json!({})), json!({"id": "1"}));
+    Host::ready(&server, &["--fix-argument=*:ID=1"])
+        .call("get", json!({}))
+        .assert_says("_id and id");
+}
+
+#[test]
+fn dynamic_reference_to_another_document_withholds_the_tool() {
+    let server = with_tool("get", json!({"$dynamicRef": "https://a.invalid/s#input"}));
+    Host::ready(&server, &[ACME])
+        .call("get", json!({}))
+        .assert_failure("policy", "not-sent");
+}
+
+#[test]
+fn key_with_a_colon_can_be_fixed_in_the_config_file() {
+    let server = with_tool("get", json!({"properties": {"dc:title": {}}}));
+    let (home, url, ca) = (Home::new(), server.url(), cert("ca.pem"));
+    let tools = "tools.get.arguments.'dc:title' = 'x'";
+    let config = format!("[servers.work]\nurl = '{url}'\nca-file = '{ca}'\n{tools}");
+    home.write(".config/mcp-ferry/config.toml", config);
+    let mut host = Launch::bare().home(&home).args(&["work"]).ready();
+    assert_eq!(sent(&mut host, "get", json!({})), json!({"dc:title": "x"}));
+}

@@ -5,6 +5,8 @@
 
 mod schema;
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::guard::{Guard, ToolCall};
@@ -13,7 +15,6 @@ use crate::bridge::calls::{Change, Need};
 use crate::bridge::config::{FixedArgument, Policy};
 use crate::bridge::context::Context;
 use crate::bridge::decision::Decision;
-use crate::bridge::glob;
 use crate::bridge::tools::Tool;
 use crate::rpc::{
     Failure, FailureKind, Json, JsonBuf, Message, Stage, excerpt, has_other_spelling,
@@ -24,7 +25,10 @@ pub struct FixedArguments;
 
 impl Guard for FixedArguments {
     fn needs_definition(&self, tool: &str, policy: &Policy) -> bool {
-        policy.fixed.iter().any(|rule| rule.matches(tool))
+        policy
+            .fixed
+            .iter()
+            .any(|rule| policy.covers(&rule.tools, tool))
     }
 
     fn check(&mut self, call: &ToolCall<'_>, cx: &mut Context<'_>) -> Decision {
@@ -78,15 +82,8 @@ impl Policy {
             .ok_or("has a schema in which --fix-argument cannot tell what it takes")?;
         let mut fixed = Vec::new();
         for rule in rules {
-            let before = fixed.len();
-            for key in declared.iter().filter(|key| rule.is_for(key)) {
+            if let Some(key) = rule.key_among(&declared)? {
                 fixed.push((key.clone(), &rule.value));
-            }
-            if fixed.len() == before && rule.names_one_tool() {
-                return Err(format!(
-                    "takes no argument {}, which --fix-argument has to set",
-                    rule.key
-                ));
             }
         }
         Ok(fixed)
@@ -97,7 +94,7 @@ impl Policy {
         let mut matching: Vec<_> = self
             .fixed
             .iter()
-            .filter(|rule| rule.matches(tool))
+            .filter(|rule| self.covers(&rule.tools, tool))
             .collect();
         matching.sort_by_key(|rule| !rule.names_one_tool());
         let mut chosen: Vec<&FixedArgument> = Vec::new();
@@ -118,14 +115,29 @@ impl Policy {
 }
 
 impl FixedArgument {
-    /// Like denying, this ignores letter case, so that a pattern errs on the safe side.
-    pub fn matches(&self, tool: &str) -> bool {
-        glob::matches_in_any_case(&self.tools, tool)
-    }
-
     /// Whether a server might take `key` for this rule's: `projectId` and `Project-ID` for `project_id`.
     pub fn is_for(&self, key: &str) -> bool {
         bare_key(key).eq(bare_key(&self.key))
+    }
+
+    /// The rule's key as a tool spells it. A tool that declares several spellings tells them apart.
+    fn key_among<'a>(&self, declared: &'a BTreeSet<String>) -> Result<Option<&'a String>, String> {
+        if let Some(exact) = declared.get(&self.key) {
+            return Ok(Some(exact));
+        }
+        let mut alike = declared.iter().filter(|key| self.is_for(key));
+        match (alike.next(), alike.next()) {
+            (Some(one), Some(other)) => Err(format!(
+                "takes {} and {}, and --fix-argument names neither exactly",
+                excerpt(one),
+                excerpt(other)
+            )),
+            (None, _) if self.names_one_tool() => Err(format!(
+                "takes no argument {}, which --fix-argument has to set",
+                self.key
+            )),
+            (key, _) => Ok(key),
+        }
     }
 
     fn names_one_tool(&self) -> bool {

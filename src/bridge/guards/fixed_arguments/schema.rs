@@ -145,7 +145,7 @@ fn parts(root: Json<'_>) -> Option<Vec<Json<'_>>> {
                     let dependents = value.members().map(|(_, dependent)| dependent);
                     unvisited.extend(dependents.filter(|dependent| dependent.is_object()));
                 }
-                "$ref" if followed.insert(value.text()) => {
+                "$ref" | "$dynamicRef" | "$recursiveRef" if followed.insert(value.text()) => {
                     unvisited.push(resolve(index.root(), &value.string()?)?)
                 }
                 _ => {}
