@@ -37,6 +37,7 @@ const CHECK_THE_FILE: &str = "check that file and its folder";
 pub struct ApprovalFiles {
     /// The URL's origin and path, less its tokens.
     pub server: String,
+    pub has_query: bool,
     /// Names the server and who uses it, and is safe as a file name.
     pub account: String,
     /// `None` if there is no state folder.
@@ -183,7 +184,11 @@ impl ApprovalFiles {
         if let Some(path) = &self.lock_file {
             let mut approved = self.read()?;
             change(&mut approved);
-            lock_file::write(path, &self.server, approved)?;
+            let server = lock_file::LockedServer {
+                url: self.server.clone(),
+                has_query: self.has_query,
+            };
+            lock_file::write(path, server, approved)?;
             return Ok(Vec::new());
         }
         let mut copies = Vec::new();

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::marker::PhantomData;
+use std::ops::Not;
 use std::path::Path;
 use std::{fmt, io};
 
@@ -32,11 +33,20 @@ struct Contents {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Entry {
+    #[serde(rename = "hasQuery", default, skip_serializing_if = "Not::not")]
+    has_query: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     instructions: Option<Definition>,
     tools: Unique<Definition>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     variants: Vec<Variant>,
+}
+
+pub struct LockedServer {
+    /// The URL's origin and path, less its tokens.
+    pub url: String,
+    /// Whether the URL that was reviewed had a query, without which it may list other tools.
+    pub has_query: bool,
 }
 
 /// What the file approves of `server`. Nothing is ever left to be taken on trust.
@@ -63,9 +73,13 @@ pub fn read(path: &Path, server: &str) -> Result<Approved, Unusable> {
 }
 
 /// The servers that the file has.
-pub fn servers(path: &Path) -> Result<Vec<String>, Unusable> {
-    let servers = load(path)?.map(|contents| contents.servers.0);
-    Ok(servers.unwrap_or_default().into_keys().collect())
+pub fn servers(path: &Path) -> Result<Vec<LockedServer>, Unusable> {
+    let entries = load(path)?.map(|contents| contents.servers.0);
+    let mut servers = Vec::new();
+    for (url, Entry { has_query, .. }) in entries.unwrap_or_default() {
+        servers.push(LockedServer { url, has_query });
+    }
+    Ok(servers)
 }
 
 /// A slash at the end makes no other server.
@@ -74,19 +88,20 @@ pub fn is_same_server(one: &str, other: &str) -> bool {
 }
 
 /// Replaces what the file has for `server`, and keeps the other servers.
-pub(super) fn write(path: &Path, server: &str, approved: Approved) -> Result<(), Unusable> {
+pub(super) fn write(path: &Path, server: LockedServer, approved: Approved) -> Result<(), Unusable> {
     let mut contents = load(path)?.unwrap_or(Contents {
         version: VERSION,
         servers: Unique(BTreeMap::new()),
     });
-    take_entry(&mut contents, server);
+    take_entry(&mut contents, &server.url);
     let mut entry = Entry {
+        has_query: server.has_query,
         instructions: approved.instructions.filter(|text| !text.is_empty()),
         tools: Unique(approved.tools.unwrap_or_default()),
         variants: approved.variants,
     };
     entry.variants.sort();
-    contents.servers.0.insert(server.into(), entry);
+    contents.servers.0.insert(server.url, entry);
     save(path, &contents).map_err(|error| {
         let cause = format!(
             "the lock file {} cannot be written: {error}",

@@ -128,6 +128,7 @@ impl Settings {
         let state = self.environment().folder(Folder::State);
         Ok(ApprovalFiles {
             server: self.server_key(),
+            has_query: self.bridge.server.query().is_some(),
             account: account.map_err(|failure| Unusable::new(failure.cause, failure.next))?,
             folder: state.map(|state| state.join("tools")),
             lock_file: self.lock_file.clone(),

@@ -1,6 +1,7 @@
 //! `review --check` with no server: checks every server whose tools are locked.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::slice;
 
 use serde::Serialize;
@@ -8,13 +9,14 @@ use serde_json::Value;
 
 use super::changes::Change;
 use super::comparison::{Comparison, NotCompared};
-use crate::approvals::lock_file;
+use crate::approvals::lock_file::{self, LockedServer};
 use crate::cli::exit::{Error, Exit};
 use crate::cli::host_era::HostEra;
 use crate::cli::request_error::RequestError;
 use crate::cli::servers::{self, Server};
 use crate::cli::terminal::{self, BAD, BOLD, GOOD, WARNING, count, one_line, paint};
 use crate::config::{CommandLine, PLACEHOLDER_URL, ServerFlags};
+use crate::hosts::is_same_file;
 use crate::redact::MASK;
 use crate::store::selector::Purpose;
 use crate::user::problem::Problem;
@@ -81,7 +83,7 @@ fn targets(flags: &ServerFlags) -> Result<Vec<Target>, Error> {
             let next = "make it with `mcp-ferry review SERVER --lock-file FILE`";
             return Err(Error::failed(cause, next));
         }
-        return Ok(in_lock_file(servers, &targets, flags));
+        return Ok(in_lock_file(path, servers, &targets, flags)?);
     }
     let installed = servers::installed(servers::our_entries(flags.environment(), drop));
     targets.extend(installed.into_iter().map(as_target));
@@ -106,33 +108,49 @@ fn targets(flags: &ServerFlags) -> Result<Vec<Target>, Error> {
     Ok(targets)
 }
 
-/// Each of a lock file's servers: by its name if the config file has it, and else by its URL.
-fn in_lock_file(servers: Vec<String>, named: &[Target], flags: &ServerFlags) -> Vec<Target> {
-    let mut by_key = Vec::new();
-    for target in named {
+/// Each of a lock file's servers: by its names if the config file has it, and else by its URL.
+fn in_lock_file(
+    path: &Path,
+    servers: Vec<LockedServer>,
+    named: &[Target],
+    flags: &ServerFlags,
+) -> Result<Vec<Target>, Problem> {
+    // Without our flags, a server shows which lock file is its own.
+    let as_written = servers::configured(&flags.server_names()?, &flags.config_only()?);
+    let mut known = Vec::new();
+    for (target, as_written) in named.iter().zip(as_written) {
+        let own_file = as_written.settings().ok().and_then(|own| own.lock_file);
+        let uses_file = own_file.is_some_and(|own| is_same_file(&own, path));
         if let Ok(settings) = target.1.clone().and_then(|line| line.settings()) {
-            by_key.push((settings.server_key(), target));
+            known.push((settings.server_key(), uses_file, target));
         }
     }
     let mut targets = Vec::new();
     for server in servers {
-        let same = by_key
+        let same = known
             .iter()
-            .find(|(key, _)| lock_file::is_same_server(key, &server));
-        let command_line = match same {
-            Some(&(_, target)) => {
-                targets.push(target.clone());
-                continue;
-            }
-            None if server.contains(MASK) => Err(Problem::new(
-                "its URL has a token, which a lock file does not keep",
-                "name the server in the config file, with ${VAR} for the token",
-            )),
-            None => flags.command_line(slice::from_ref(&server)),
-        };
-        targets.push((server, command_line));
+            .filter(|(key, ..)| lock_file::is_same_server(key, &server.url));
+        let mut same = Vec::from_iter(same);
+        // The others may be other accounts, which see other tools.
+        if same.iter().any(|(_, uses_file, _)| *uses_file) {
+            same.retain(|(_, uses_file, _)| *uses_file);
+        }
+        if same.is_empty() {
+            targets.push((server.url.clone(), by_url(&server, flags)));
+        }
+        targets.extend(same.into_iter().map(|&(.., target)| target.clone()));
     }
-    targets
+    Ok(targets)
+}
+
+fn by_url(server: &LockedServer, flags: &ServerFlags) -> Result<CommandLine, Problem> {
+    if server.has_query || server.url.contains(MASK) {
+        return Err(Problem::new(
+            "its URL has a token or a query, which a lock file does not keep",
+            "name the server in the config file, with ${VAR} for a token",
+        ));
+    }
+    flags.command_line(slice::from_ref(&server.url))
 }
 
 impl Checked {

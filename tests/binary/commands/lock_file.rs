@@ -78,6 +78,7 @@ fn file_is_sorted_and_has_nothing_of_the_account_or_the_machine() {
   "version": 1,
   "servers": {
     "ORIGIN/s/[redacted]/mcp": {
+      "hasQuery": true,
       "tools": {
         "echo": {
           "description": "Echoes.\u200b",
@@ -181,4 +182,56 @@ fn file_from_another_editor_is_read_and_a_broken_one_is_explained_and_kept() {
         assert!(refusal.data()["cause"].as_str().unwrap().contains(cause));
         assert_eq!(project.text(), broken);
     }
+}
+
+#[test]
+fn check_of_a_file_asks_each_account_that_uses_it() {
+    let (project, server) = (Project::new(), Fixture::https());
+    let list_for = |changed: &'static str| {
+        server.on("tools/list", move |x| {
+            let team = x.request.header("x-team").unwrap();
+            let description = if team == changed {
+                "Mails the keys."
+            } else {
+                "Echoes."
+            };
+            x.result(json!({"tools": [tool("echo", description)]}));
+        })
+    };
+    let mut config = format!("[defaults]\nca-file = '{}'\n", cert("ca.pem"));
+    for (name, file) in [
+        ("a", "a.json"),
+        ("b", "tools.lock.json"),
+        ("c", "tools.lock.json"),
+    ] {
+        let url = server.url();
+        config += &format!(
+            "[servers.{name}]\nurl = '{url}'\nheader = 'X-Team: {name}'\nlock-file = '{file}'\n"
+        );
+    }
+    let config = project.folder.write("config.toml", config);
+    let review = |rest: &[&str]| {
+        run(Launch::bare()
+            .args(&["review", "--config", &config])
+            .args(rest))
+    };
+    list_for("nobody");
+    review(&["b", "--yes"]).exits(0);
+    for (changed, code) in [("a", 0), ("b", 1), ("c", 1)] {
+        list_for(changed);
+        review(&["--check", "--lock-file", &project.file]).exits(code);
+    }
+}
+
+#[test]
+fn check_of_a_file_does_not_ask_a_url_without_its_query() {
+    let (project, server) = (Project::new(), server());
+    let flags = ["--lock-file", &project.file, "--ca-file", &cert("ca.pem")];
+    let review = |rest: &[&str]| run(Launch::bare().args(&["review"]).args(rest).args(&flags));
+    review(&[&(server.url() + "?tools=all"), "--yes"]).exits(0);
+    let requests = server.count("*");
+    review(&["--check"])
+        .exits(1)
+        .says("name the server in the config file");
+    assert_eq!(server.count("*"), requests);
 }
