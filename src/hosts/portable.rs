@@ -165,15 +165,35 @@ pub fn referenced_variables(command_line: &CommandLine) -> Variables {
         names.extend(environment::names_in(word).map(String::from));
     }
     for flag in &command_line.flags {
-        if let Some(file) = flag.template_file() {
-            names.extend(command_line.environment.names_in_file(file));
-        }
-        names.extend(named_by(flag));
+        names.extend(variables_of(flag, &command_line.environment));
     }
     names
         .into_iter()
         .map(|name| (name, String::new()))
         .collect()
+}
+
+/// The variables that a credential is made of, and that have no say in where it goes.
+pub fn credential_variables(command_line: &CommandLine) -> Vec<String> {
+    let mut names = Vec::new();
+    for flag in &command_line.flags {
+        let declaration = flag.declaration();
+        if declaration.is_credential() && declaration.kind != Kind::Url {
+            names.extend(variables_of(flag, &command_line.environment));
+        }
+    }
+    for word in &command_line.words {
+        names.retain(|name| environment::names_in(word).all(|in_url| in_url != name));
+    }
+    names
+}
+
+fn variables_of(flag: &Flag, environment: &Environment) -> Vec<String> {
+    let mut names = named_by(flag);
+    if let Some(file) = flag.template_file() {
+        names.extend(environment.names_in_file(file));
+    }
+    names
 }
 
 /// A path that means the same to a colleague: from the project's `root`, or else from `~`.

@@ -126,6 +126,8 @@ impl Install {
         let mut writer = Writer::new(&binary, url, &self.flags, self.force, &self.edit);
         if self.all && self.words.is_empty() {
             writer.read_ahead()?;
+        } else if writer.given().is_empty() {
+            writer.renew_variables();
         }
         let mut files = Vec::new();
         for &host in hosts {
@@ -145,6 +147,9 @@ impl Install {
         let mut notes = writer.finish();
         if self.all {
             notes.warn_of_gone_servers(&files, &self.edit);
+            if notes.warnings.is_empty() {
+                self.check_has_servers()?;
+            }
         }
         Ok(Plan {
             binary,
@@ -211,17 +216,21 @@ impl Install {
             return Err(Problem::new("--all cannot go with a name", "leave one out"));
         }
         let names = self.flags.server_names()?;
-        if names.is_empty() {
-            let path = self.flags.config_file()?.path;
-            return Err(Problem::new(
-                format!("the config file {} names no server", path.display()),
-                "run `mcp-ferry add NAME URL`, or give a name and a URL in place of --all",
-            ));
-        }
         for name in &names {
             host.check_name(name)?;
         }
         Ok(names)
+    }
+
+    fn check_has_servers(&self) -> Result<(), Problem> {
+        if !self.flags.server_names()?.is_empty() {
+            return Ok(());
+        }
+        let path = self.flags.config_file()?.path;
+        Err(Problem::new(
+            format!("the config file {} names no server", path.display()),
+            "run `mcp-ferry add NAME URL`, or give a name and a URL in place of --all",
+        ))
     }
 
     /// Flags after an entry's name change that entry. A host that lacks it may be named by mistake.

@@ -29,6 +29,8 @@ pub struct Writer<'a> {
     url: &'a [String],
     flags: &'a ServerFlags,
     force: bool,
+    /// Whether an entry takes this shell's values for the variables of its credentials.
+    renews: bool,
     edit: &'a EditFlags,
     /// The variables of the entry that is copied, if one is.
     copied: Variables,
@@ -56,6 +58,7 @@ impl<'a> Writer<'a> {
             url,
             flags,
             force,
+            renews: false,
             edit,
             copied: Variables::new(),
             configured: BTreeMap::new(),
@@ -69,6 +72,11 @@ impl<'a> Writer<'a> {
             self.configured.insert(server.name, server.command_line);
         }
         Ok(())
+    }
+
+    /// For a command that names one entry and changes nothing else, which is how a token is renewed.
+    pub fn renew_variables(&mut self) {
+        self.renews = true;
     }
 
     /// Writes an entry into whichever of one host's files has it, or else into the first. `word` is
@@ -134,7 +142,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The flags that are meant for the entry.
-    fn given(&self) -> Vec<Flag> {
+    pub fn given(&self) -> Vec<Flag> {
         let mut given = self.flags.given();
         given.retain(|flag| flag.name != "project");
         given
@@ -246,30 +254,43 @@ impl<'a> Writer<'a> {
             lacking.retain(|name, _| !old.variables().contains_key(name));
             file.merge(&old.place, old.passing(&lacking));
         } else {
-            variables = self.variables_lacking(old, &server.command_line);
+            variables = self.variables_to_record(old, &server.command_line);
         }
         self.complete(file, old, before.ok(), &server);
         self.record_variables(file, old, variables, private);
         Ok(())
     }
 
-    fn variables_lacking(&mut self, entry: &HostEntry, command_line: &CommandLine) -> Variables {
+    /// Those that the entry lacks, and those that are renewed.
+    fn variables_to_record(&mut self, entry: &HostEntry, command_line: &CommandLine) -> Variables {
         let own = entry.recorded_variables();
         let mut variables = portable::variables(command_line, &own, &mut self.notes.warnings);
         // Another folder would hide the entry's login and its config file from it.
         for name in portable::folder_variables(&entry.environment).keys() {
             variables.remove(name);
         }
-        for (name, own_value) in &own {
-            let differs = variables
-                .remove(name)
-                .is_some_and(|value| value != *own_value);
-            if differs && name != "PATH" {
-                self.notes.warnings.push(format!(
-                    "{} keeps its own value of {name}; to change that, install it with its URL or --force",
-                    entry.label()
-                ));
-            }
+        variables.retain(|name, value| {
+            own.get(name)
+                .is_none_or(|own| own != value && name != "PATH")
+        });
+        let differing = Vec::from_iter(own.keys().filter(|name| variables.contains_key(*name)));
+        // A shell with another URL or proxy may also have another server's token.
+        let of_credentials = portable::credential_variables(command_line);
+        let can_renew = differing.iter().all(|name| of_credentials.contains(name));
+        if can_renew && self.renews {
+            return variables;
+        }
+        let how = if can_renew {
+            "by its name alone"
+        } else {
+            "with --force"
+        };
+        for name in differing {
+            variables.remove(name);
+            self.notes.warnings.push(format!(
+                "{} keeps its own value of {name}; to change that, install it {how}",
+                entry.label()
+            ));
         }
         variables
     }
@@ -359,13 +380,16 @@ impl<'a> Writer<'a> {
             args.insert(0, RUN.into());
         }
         shared::add_project_flags(&mut args, old);
-        if let Some(flags) = arguments::lost_flags(&old.server_args(), &args) {
+        let before = Server::of(old).ok();
+        let old_args = with_flags_of(old.server_args(), before.as_ref());
+        let new_args = with_flags_of(args.clone(), Some(server));
+        if let Some(flags) = arguments::lost_flags(&old_args, &new_args) {
             self.notes
                 .warnings
                 .push(format!("{} loses {flags}", old.label()));
         }
         write_program(file, old, old.running(&self.binary.program_in(file), &args));
-        self.complete(file, old, Server::of(old).ok(), server);
+        self.complete(file, old, before, server);
 
         if file.environment.project().is_some() {
             let mut variables = portable::referenced_variables(&server.command_line);
@@ -517,6 +541,13 @@ impl Server {
         let (words, flags) = ServerFlags::parse(&entry.server_args())?;
         Self::new(&words, &flags.in_environment(entry.environment.clone()))
     }
+}
+
+/// An entry's arguments, and then the flags that it also has from the config file.
+fn with_flags_of(mut arguments: Vec<String>, server: Option<&Server>) -> Vec<String> {
+    let flags = server.iter().flat_map(|server| &server.command_line.flags);
+    arguments.extend(flags.map(Flag::to_argument));
+    arguments
 }
 
 /// The variables that only the `old` command line refers to. A command may read any, so none then.

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{
     CLAUDE_CODE, CODEX, CONFIG, COPY, CURSOR, OPENCODE, URL, assert_has, ends_with, entry, ferry,
-    read, remote, run, suggested, write_entries,
+    read, remote, run, suggested, whoami, write_entries,
 };
 use crate::fixture::{Fixture, cert};
 use crate::host::files;
@@ -90,6 +90,35 @@ fn name_keeps_the_variables_of_an_entry_and_records_those_that_it_lacks() {
     assert_has(&ends_with(0, elsewhere), "keeps its own value of SERVER");
     let expected = json!({"SERVER": URL, "TEAM": "red"});
     assert_eq!(entry(&home, CURSOR, "work")["env"], expected);
+}
+
+#[test]
+fn token_is_renewed_by_installing_the_name_and_by_nothing_else() {
+    let (server, home) = (Fixture::https(), Home::new());
+    let (url, ca) = (server.url(), cert("ca.pem"));
+    let header = "Authorization: Bearer ${TOKEN}";
+    let config =
+        format!("[servers.work]\nurl = '${{SERVER}}'\nca-file = {ca:?}\nheader = {header:?}");
+    home.write(CONFIG, config);
+    let account_after = |arguments: &[&str], url: &str, token: &str| {
+        let command = ferry(&home, arguments).env("SERVER", url);
+        ends_with(0, command.env("TOKEN", token));
+        whoami(&home, &entry(&home, CURSOR, "work"))
+    };
+    let install = ["install", "cursor", "work"];
+    assert_eq!(account_after(&install, &url, "tsrif"), "first");
+    for other in [
+        &["install", "cursor", "work", "--debug"][..],
+        &["install", "cursor", "--all"],
+        &["set", "work", "--timeout=90"],
+    ] {
+        assert_eq!(account_after(other, &url, "dnoces"), "first");
+    }
+    assert_eq!(account_after(&install, OTHER_URL, "dnoces"), "first");
+    assert_eq!(account_after(&install, &url, "dnoces"), "second");
+
+    let said = run(&home, &["install", "cursor", "work", &url]);
+    assert_has(&said, "loses --debug, --ca-file, --header");
 }
 
 #[test]
