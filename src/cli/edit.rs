@@ -96,6 +96,12 @@ pub fn command(arguments: &str, named_file: Option<&Path>, environment: &Environ
     }
 }
 
+/// The command that removes this entry and nothing else, in backticks.
+pub fn uninstall_command(entry: &HostEntry, named_file: Option<&Path>) -> String {
+    let arguments = format!("uninstall {} {}", entry.host, shell_quote(entry.name()));
+    command(&arguments, named_file, &entry.environment)
+}
+
 /// Reads the files that hold `entries`, and makes `change` to each of those entries, in memory.
 pub fn change_entries(
     entries: &[HostEntry],

@@ -101,12 +101,15 @@ impl Server {
 
     /// Whether its entries run a named server that their config file no longer has.
     pub fn has_gone(&self) -> bool {
-        let finds_it = |entry: &HostEntry| {
-            entry
-                .server_flags()
-                .is_ok_and(|(_, flags)| flags.has_server(&self.name))
+        if self.config.is_none() || self.command_line.is_ok() {
+            return false;
+        }
+        let Some(Ok((_, flags))) = self.entry().map(HostEntry::server_flags) else {
+            return false;
         };
-        self.config.is_some() && self.command_line.is_err() && !self.entry().is_none_or(finds_it)
+        flags
+            .server_names()
+            .is_ok_and(|names| !names.contains(&self.name))
     }
 
     /// Whether it is a server of the config file whose variables are set only in one of `entries`.

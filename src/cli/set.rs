@@ -147,7 +147,7 @@ fn refuse_moved_credentials(
         return Err(Problem::new(
             format!("what it has under {} {WHY}", names.join(", ")),
             format!(
-                "add --unset {}, or give that again",
+                "give that again, or add --unset {} if it is not from an included file",
                 names.join(" --unset ")
             ),
         ));

@@ -136,7 +136,11 @@ impl<'a> Document<'a> {
             url = layer.apply(table, environment, &mut flags)?.or(url);
         }
         let Some(url) = url else {
-            return Err(top.malformed(top_table, &format!("{name} has no url")));
+            let mut problem = top.malformed(top_table, &format!("{name} has no url"));
+            if self.layers.len() > 1 {
+                problem.next += ", or remove its table if an included file has dropped the server";
+            }
+            return Err(problem);
         };
         Ok(CommandLine::new(vec![url], flags, environment.clone()))
     }

@@ -64,8 +64,7 @@ impl Notes {
                 continue;
             }
             for entry in &server.entries {
-                let arguments = format!("uninstall {} {}", entry.host, shell_quote(entry.name()));
-                let command = edit::command(&arguments, edit.file.as_deref(), &edit.environment);
+                let command = edit::uninstall_command(entry, edit.file.as_deref());
                 let (label, name) = (entry.label(), &server.name);
                 self.warnings.push(format!(
                     "{label} runs the server {name}, which is no longer in the config file; remove it with {command}"

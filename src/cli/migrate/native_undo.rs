@@ -103,8 +103,7 @@ fn check_nothing_is_lost(moved: &NativeMigration, entry: &HostEntry) -> Result<(
     if !is_gone {
         let command_line = flags.command_line(&words)?;
         if command_line.words.concat() != moved.url {
-            let next = "set the old one again, or change the entry by hand";
-            return Err(Problem::new("it has another URL by now", next));
+            return Err(has_another("URL"));
         }
         present = command_line.flags;
     }
@@ -112,6 +111,15 @@ fn check_nothing_is_lost(moved: &NativeMigration, entry: &HostEntry) -> Result<(
         .iter()
         .find(|flag| !moved.flags.contains(flag) && !flag.locates_config())
     {
+        // To remove it would bring the old one back, such as a token that has been replaced.
+        Some(flag)
+            if moved
+                .flags
+                .iter()
+                .any(|old| old.name == flag.name && !present.contains(old)) =>
+        {
+            Err(has_another(&format!("--{}", flag.name)))
+        }
         Some(flag) => Err(Problem::new(
             format!(
                 "it has got --{} since, which {} would not apply",
@@ -124,6 +132,11 @@ fn check_nothing_is_lost(moved: &NativeMigration, entry: &HostEntry) -> Result<(
         )),
         None => Ok(()),
     }
+}
+
+fn has_another(setting: &str) -> Problem {
+    let next = "set the old one again, or change the entry by hand";
+    Problem::new(format!("it has another {setting} by now"), next)
 }
 
 /// The config file less those of `servers` that no entry runs any more. `edited` are not saved yet.

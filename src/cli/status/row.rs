@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::history::{Advice, Histories, LoggedFailure, Moment};
 use crate::bridge::Route;
+use crate::cli::edit::uninstall_command;
 use crate::cli::servers::{Place, Server, check_folder, split_name};
 use crate::config::CommandLine;
 use crate::hosts::HostEntry;
@@ -74,7 +75,7 @@ impl Row {
     fn of_startable(server: &Server, histories: &mut Histories) -> Self {
         let mut row = match server.settings() {
             Ok(settings) => Self::from_settings(&settings),
-            Err(_) if server.has_gone() => Self::broken(gone(&server.name)),
+            Err(_) if server.has_gone() => Self::broken(gone(&server.entries)),
             Err(problem) => Self::broken(problem),
         };
         row.guards = server
@@ -201,7 +202,8 @@ fn check_entry(entry: &HostEntry) -> Result<(), Problem> {
     entry.check_starts_bridge()
 }
 
-fn gone(name: &str) -> Problem {
-    let next = format!("put it back, or run `mcp-ferry remove {name}` to remove its entries");
+fn gone(entries: &[HostEntry]) -> Problem {
+    let commands = Vec::from_iter(entries.iter().map(|entry| uninstall_command(entry, None)));
+    let next = format!("put it back, or run {}", commands.join(" and "));
     Problem::new("it is no longer in the config file", next)
 }

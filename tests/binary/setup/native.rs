@@ -258,3 +258,14 @@ fn undo_loses_no_guard_and_no_server_that_was_there_before() {
     assert_eq!(entry(&home, CURSOR, "wiki")["command"], Value::Null);
     assert_eq!(read(&home, CONFIG), config);
 }
+
+#[test]
+fn undo_does_not_advise_to_remove_a_header_that_has_been_renewed() {
+    let (server, home) = (Fixture::http(), Home::new());
+    let native = json!({"url": server.url(), "headers": {"X-Team": "old"}});
+    write_entries(&home, CURSOR, json!({"work": native}));
+    run(&home, &["migrate", "--native"]);
+    run(&home, &["set", "work", "--header=X-Team: new"]);
+    let said = ends_with(1, ferry(&home, &["migrate", "--undo"]));
+    assert_has(&said, "another --header by now");
+}

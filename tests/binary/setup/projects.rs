@@ -386,3 +386,15 @@ fn entry_is_copied_within_a_project_with_its_variables_unexpanded() {
         assert_eq!(copy[key], expected[key]);
     }
 }
+
+#[test]
+fn advice_for_a_project_s_stale_entry_spares_the_user_s_own_server() {
+    let home = home_with_project();
+    let add = ["add", "wiki", URL, "--no-check", "--to=cursor"];
+    ends_with(0, ferry(&home, &add));
+    ends_with(0, inside(&home, &add).args(&["--project"]));
+    home.write(PROJECT_CONFIG, "");
+    let status = inside(&home, &["status", "--project", "--json"]).output();
+    let said = String::from_utf8(status.stdout).unwrap();
+    assert_has(&said, "`mcp-ferry uninstall cursor wiki --project`");
+}

@@ -9,6 +9,12 @@ use crate::host::files::native;
 
 const INCLUDE: &str = "include = ['~/team/mcp.toml']\n";
 
+/// Its output, with the line breaks taken out.
+fn status(home: &Home) -> String {
+    let said = String::from_utf8(ferry(home, &["status"]).output().stdout).unwrap();
+    Vec::from_iter(said.split_whitespace()).join(" ")
+}
+
 #[test]
 fn included_file_lies_beneath_and_has_its_own_folder() {
     let (server, home) = (Fixture::http(), Home::new());
@@ -68,7 +74,26 @@ fn install_all_reports_an_entry_whose_server_has_gone() {
         "old in cursor runs the server old, which is no longer",
     );
     assert_has(&said, "`mcp-ferry uninstall cursor old`");
-    let status = ferry(&home, &["status"]).output().stdout;
-    assert_has(&String::from_utf8_lossy(&status), "mcp-ferry remove old");
-    run(&home, &["remove", "old"]);
+    assert_has(&status(&home), "`mcp-ferry uninstall cursor old`");
+
+    home.write("team/mcp.toml", "");
+    let said = run(&home, &["install", "all", "--all"]);
+    assert_has(&said, "`mcp-ferry uninstall cursor wiki`");
+
+    home.write(CONFIG, format!("{INCLUDE}[servers.wiki]\ntimeout = 5"));
+    assert_has(&status(&home), "remove its table");
+}
+
+#[test]
+fn server_of_a_missing_include_has_not_gone() {
+    let home = Home::new();
+    home.write(CONFIG, INCLUDE);
+    let team = home.write("team/mcp.toml", format!("[servers.wiki]\nurl = '{URL}'"));
+    run(&home, &["install", "cursor", "--all"]);
+    std::fs::remove_file(team).unwrap();
+    let said = status(&home);
+    assert!(
+        said.contains("wiki") && !said.contains("uninstall"),
+        "{said}"
+    );
 }
