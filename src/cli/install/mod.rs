@@ -3,6 +3,7 @@
 mod advice;
 mod arguments;
 mod limits;
+mod server;
 mod shared;
 mod source;
 mod upgrade;
@@ -25,7 +26,8 @@ use advice::Notes;
 pub use advice::detaching_advice;
 pub use arguments::unset;
 pub use limits::fit as fit_call_limit;
-pub use writer::{Writer, unused_variables};
+pub use server::unused_variables;
+pub use writer::Writer;
 
 #[derive(Args)]
 pub struct Install {

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::advice::Notes;
+use super::server::{Server, guards_to_keep, unused_variables, with_flags_of};
 use super::source::Source;
 use super::{arguments, limits, shared};
 use crate::bridge::Route;
@@ -15,11 +16,10 @@ use crate::cli::edit::{self, EditFlags};
 use crate::cli::exit::Error;
 use crate::cli::servers::{self, Place};
 use crate::config::names::{RUN, is_name};
-use crate::config::{CommandLine, Flag, ServerFlags, flag_list};
+use crate::config::{CommandLine, Flag, ServerFlags};
 use crate::hosts::portable::{self, Variables};
 use crate::hosts::{Binary, Host, HostEntry, HostFile, Native, PrivateFiles, mcp_remote};
 use crate::redact::Url;
-use crate::supervisor::Settings;
 use crate::user::environment::SECRETS_VARIABLE;
 use crate::user::problem::Problem;
 
@@ -37,12 +37,6 @@ pub struct Writer<'a> {
     /// The config file's servers, if they have been read ahead.
     configured: BTreeMap<String, Result<CommandLine, Problem>>,
     notes: Notes,
-}
-
-/// What the bridge will make of an entry's arguments.
-struct Server {
-    command_line: CommandLine,
-    settings: Settings,
 }
 
 impl<'a> Writer<'a> {
@@ -514,59 +508,6 @@ impl<'a> Writer<'a> {
         self.notes
             .warn_of_secrets(file, old, &file.entry_at(&old.place));
     }
-}
-
-impl Server {
-    fn new(words: &[String], flags: &ServerFlags) -> Result<Self, Problem> {
-        Self::from_line(flags.command_line(words)?)
-    }
-
-    fn from_line(command_line: CommandLine) -> Result<Self, Problem> {
-        let settings = command_line.settings()?;
-        Ok(Self {
-            command_line,
-            settings,
-        })
-    }
-
-    /// Reads `arguments` in the environment of `other`, and with its unsaved config file.
-    fn as_with(arguments: &[String], other: &ServerFlags) -> Result<Self, Problem> {
-        let (words, flags) = ServerFlags::parse(arguments)?;
-        let flags = flags.in_environment(other.environment().clone());
-        Self::new(&words, &flags.with_files_of(other))
-    }
-
-    /// What the entry runs, by the config file as it is saved.
-    fn of(entry: &HostEntry) -> Result<Self, Problem> {
-        let (words, flags) = ServerFlags::parse(&entry.server_args())?;
-        Self::new(&words, &flags.in_environment(entry.environment.clone()))
-    }
-}
-
-/// An entry's arguments, and then the flags that it also has from the config file.
-fn with_flags_of(mut arguments: Vec<String>, server: Option<&Server>) -> Vec<String> {
-    let flags = server.iter().flat_map(|server| &server.command_line.flags);
-    arguments.extend(flags.map(Flag::to_argument));
-    arguments
-}
-
-/// The variables that only the `old` command line refers to. A command may read any, so none then.
-pub fn unused_variables(old: &CommandLine, new: &CommandLine) -> Vec<String> {
-    if new.flags.iter().any(|flag| flag.command().is_some()) {
-        return Vec::new();
-    }
-    let needed = portable::referenced_variables(new);
-    let names = portable::referenced_variables(old).into_keys();
-    names.filter(|name| !needed.contains_key(name)).collect()
-}
-
-/// The guards of the entry's old server, which a new URL must not take away.
-fn guards_to_keep(old: &HostEntry, server: &Server, given: &[Flag]) -> Vec<Flag> {
-    let old_flags = match Server::of(old) {
-        Ok(old) => old.command_line.flags,
-        Err(_) => flag_list::pick_out(&old.server_args()),
-    };
-    arguments::missing_guards(&old_flags, &server.command_line.flags, given)
 }
 
 /// Gives the entry the `members` that start its program. A blank one gets its other members too.
