@@ -76,8 +76,8 @@ pub fn has_wrong_type(keyword: &str, value: Node<'_>) -> bool {
         b"uniqueItems" => value.is_boolean(),
         b"properties" | b"patternProperties" | b"dependencies" | b"dependentRequired"
         | b"dependentSchemas" => value.is_object(),
-        // Up to draft 2019-09 this describes a tuple. An empty one is what PHP writes for `{}`.
-        b"items" if value.is_array() => value.items().next().is_some(),
+        // Up to draft 2019-09 this describes a tuple.
+        b"items" if value.is_array() => true,
         _ => holds(keyword) != Holds::Schemas || value.is_object() || value.is_boolean(),
     };
     !is_right

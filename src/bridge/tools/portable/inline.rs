@@ -374,6 +374,8 @@ fn lacks_items(schema: Node<'_>, kind: Node<'_>) -> bool {
 fn is_invalid(keyword: &str, value: Node<'_>) -> bool {
     match keyword.as_bytes() {
         b"description" | b"title" => !value.is_string(),
+        // PHP writes `{}` so.
+        b"items" if value.is_array() => value.items().next().is_none(),
         _ => schema::has_wrong_type(keyword, value),
     }
 }
