@@ -119,28 +119,45 @@ fn in_lock_file(
     let as_written = servers::configured(&flags.server_names()?, &flags.config_only()?);
     let mut known = Vec::new();
     for (target, as_written) in named.iter().zip(as_written) {
+        let Ok(settings) = target.1.clone().and_then(|line| line.settings()) else {
+            continue;
+        };
         let own_file = as_written.settings().ok().and_then(|own| own.lock_file);
-        let uses_file = own_file.is_some_and(|own| is_same_file(&own, path));
-        if let Ok(settings) = target.1.clone().and_then(|line| line.settings()) {
-            known.push((settings.server_key(), uses_file, target));
-        }
+        known.push(Named {
+            target,
+            url: settings.server_key(),
+            has_query: settings.bridge.server.query().is_some(),
+            uses_file: own_file.is_some_and(|own| is_same_file(&own, path)),
+        });
     }
     let mut targets = Vec::new();
     for server in servers {
-        let same = known
-            .iter()
-            .filter(|(key, ..)| lock_file::is_same_server(key, &server.url));
-        let mut same = Vec::from_iter(same);
+        let mut same = Vec::from_iter(known.iter().filter(|named| named.may_be(&server)));
         // The others may be other accounts, which see other tools.
-        if same.iter().any(|(_, uses_file, _)| *uses_file) {
-            same.retain(|(_, uses_file, _)| *uses_file);
+        if same.iter().any(|named| named.uses_file) {
+            same.retain(|named| named.uses_file);
         }
         if same.is_empty() {
             targets.push((server.url.clone(), by_url(&server, flags)));
         }
-        targets.extend(same.into_iter().map(|&(.., target)| target.clone()));
+        targets.extend(same.iter().map(|named| named.target.clone()));
     }
     Ok(targets)
+}
+
+/// A server of the config file, beside the lock file that is being checked.
+struct Named<'a> {
+    target: &'a Target,
+    url: String,
+    has_query: bool,
+    uses_file: bool,
+}
+
+impl Named<'_> {
+    fn may_be(&self, locked: &LockedServer) -> bool {
+        let lacks_query = locked.has_query && !self.has_query;
+        lock_file::is_same_server(&self.url, &locked.url) && (self.uses_file || !lacks_query)
+    }
 }
 
 fn by_url(server: &LockedServer, flags: &ServerFlags) -> Result<CommandLine, Problem> {

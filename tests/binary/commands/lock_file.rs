@@ -230,8 +230,12 @@ fn check_of_a_file_does_not_ask_a_url_without_its_query() {
     let review = |rest: &[&str]| run(Launch::bare().args(&["review"]).args(rest).args(&flags));
     review(&[&(server.url() + "?tools=all"), "--yes"]).exits(0);
     let requests = server.count("*");
-    review(&["--check"])
-        .exits(1)
-        .says("name the server in the config file");
+    let without = format!("[servers.plain]\nurl = '{}'", server.url());
+    for config in ["", &without] {
+        let config = project.folder.write("config.toml", config);
+        review(&["--check", "--config", &config])
+            .exits(1)
+            .says("name the server in the config file");
+    }
     assert_eq!(server.count("*"), requests);
 }
