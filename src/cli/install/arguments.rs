@@ -30,22 +30,6 @@ pub fn missing_guards(old: &[Flag], new: &[Flag], given: &[Flag]) -> Vec<Flag> {
     guards
 }
 
-/// The flags that `old` has and `new` lacks, as in "--read-only, --timeout".
-pub fn lost_flags(old: &[String], new: &[String]) -> Option<String> {
-    let kept: Vec<_> = new
-        .iter()
-        .filter_map(|word| flag_list::name_in(word))
-        .collect();
-    let mut lost = Vec::new();
-    for name in old.iter().filter_map(|word| flag_list::name_in(word)) {
-        let flag = format!("--{name}");
-        if !kept.contains(&name) && !lost.contains(&flag) {
-            lost.push(flag);
-        }
-    }
-    (!lost.is_empty()).then(|| lost.join(", "))
-}
-
 /// Removes the flags that `what` names, as `KEY` or as `KEY=ITEM`. Returns whether there were any.
 ///
 /// A header that went into a private file of ours still counts as a header.

@@ -2,7 +2,7 @@
 
 use super::arguments;
 use crate::config::{CommandLine, Flag, ServerFlags, flag_list};
-use crate::hosts::{HostEntry, portable};
+use crate::hosts::{HostEntry, PrivateFiles, portable};
 use crate::supervisor::Settings;
 use crate::user::problem::Problem;
 
@@ -38,11 +38,35 @@ impl Server {
     }
 }
 
-/// An entry's arguments, and then the flags that it also has from the config file.
-pub fn with_flags_of(mut arguments: Vec<String>, server: Option<&Server>) -> Vec<String> {
-    let flags = server.iter().flat_map(|server| &server.command_line.flags);
-    arguments.extend(flags.map(Flag::to_argument));
-    arguments
+/// The flags that the `old` entry had, also from the config file, and lacks with its new `arguments`.
+/// They are given as in "--read-only, --timeout".
+pub fn lost_flags(
+    old: &HostEntry,
+    before: Option<&Server>,
+    arguments: &[String],
+    after: &Server,
+) -> Option<String> {
+    let mut had = flag_list::pick_out(&old.server_args());
+    had.extend(
+        before
+            .iter()
+            .flat_map(|server| server.command_line.flags.clone()),
+    );
+    let mut kept = flag_list::pick_out(arguments);
+    kept.extend(after.command_line.flags.clone());
+
+    let mut lost = Vec::new();
+    for flag in had {
+        let typed = PrivateFiles::as_typed(&flag, &old.environment);
+        let is_kept = kept
+            .iter()
+            .any(|own| own.name == flag.name || Some(own) == typed.as_ref());
+        let name = format!("--{}", flag.name);
+        if !is_kept && !lost.contains(&name) {
+            lost.push(name);
+        }
+    }
+    (!lost.is_empty()).then(|| lost.join(", "))
 }
 
 /// The variables that only the `old` command line refers to. A command may read any, so none then.

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::advice::Notes;
-use super::server::{Server, guards_to_keep, unused_variables, with_flags_of};
+use super::server::{Server, guards_to_keep, lost_flags, unused_variables};
 use super::source::Source;
 use super::{arguments, limits, shared};
 use crate::bridge::Route;
@@ -271,20 +271,21 @@ impl<'a> Writer<'a> {
         // A shell with another URL or proxy may also have another server's token.
         let of_credentials = portable::credential_variables(command_line);
         let can_renew = differing.iter().all(|name| of_credentials.contains(name));
-        if can_renew && self.renews {
-            return variables;
-        }
-        let how = if can_renew {
-            "by its name alone"
-        } else {
-            "with --force"
-        };
         for name in differing {
-            variables.remove(name);
-            self.notes.warnings.push(format!(
-                "{} keeps its own value of {name}; to change that, install it {how}",
-                entry.label()
-            ));
+            let change = if can_renew && self.renews {
+                format!("gets this shell's value of {name}")
+            } else {
+                variables.remove(name);
+                let how = if can_renew {
+                    "by its name alone"
+                } else {
+                    "with --force"
+                };
+                format!("keeps its own value of {name}; to change that, install it {how}")
+            };
+            self.notes
+                .warnings
+                .push(format!("{} {change}", entry.label()));
         }
         variables
     }
@@ -375,9 +376,7 @@ impl<'a> Writer<'a> {
         }
         shared::add_project_flags(&mut args, old);
         let before = Server::of(old).ok();
-        let old_args = with_flags_of(old.server_args(), before.as_ref());
-        let new_args = with_flags_of(args.clone(), Some(server));
-        if let Some(flags) = arguments::lost_flags(&old_args, &new_args) {
+        if let Some(flags) = lost_flags(old, before.as_ref(), &args, server) {
             self.notes
                 .warnings
                 .push(format!("{} loses {flags}", old.label()));

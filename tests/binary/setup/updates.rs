@@ -116,9 +116,21 @@ fn token_is_renewed_by_installing_the_name_and_by_nothing_else() {
     }
     assert_eq!(account_after(&install, OTHER_URL, "dnoces"), "first");
     assert_eq!(account_after(&install, &url, "dnoces"), "second");
+    let renewal = ferry(&home, &install).env("SERVER", &url);
+    let said = ends_with(0, renewal.env("TOKEN", "driht"));
+    assert_has(&said, "gets this shell's value of TOKEN");
 
     let said = run(&home, &["install", "cursor", "work", &url]);
     assert_has(&said, "loses --debug, --ca-file, --header");
+}
+
+#[test]
+fn secret_header_that_the_named_server_has_too_is_not_reported_as_lost() {
+    let (home, header) = (Home::new(), "--header=X-Key: hunter2-hunter2");
+    run(&home, &["add", "work", URL, header, "--no-check"]);
+    run(&home, &["install", "cursor", "work", URL, header]);
+    let said = run(&home, &["install", "cursor", "work", "--force"]);
+    assert!(!said.contains("loses"), "{said}");
 }
 
 #[test]
