@@ -21,7 +21,7 @@ pub struct EditFlags {
     #[arg(long)]
     pub dry_run: bool,
     /// Edit this file of the host's, such as a project's, instead of the usual one
-    #[arg(long, value_name = "FILE", requires = "target", value_parser = super::parse_path)]
+    #[arg(long, value_name = "FILE", requires = "target")]
     pub file: Option<PathBuf>,
     // Not a flag. The command sets it when it starts.
     #[arg(skip)]
@@ -31,6 +31,7 @@ pub struct EditFlags {
 impl EditFlags {
     /// Sets the environment, which is a project's if that `is_wanted` or if git tracks the file.
     pub fn enter(&mut self, environment: Environment, is_wanted: bool) {
+        self.file = self.file.take().map(|path| environment.expand_tilde(path));
         let tracking = self.file.as_deref().and_then(project::tracking);
         self.environment = environment.with_project(tracking).in_project_if(is_wanted);
     }

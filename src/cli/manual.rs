@@ -8,6 +8,7 @@ use clap::{Args, Command};
 use clap_complete::Shell;
 
 use super::exit::{Error, Exit};
+use crate::user::environment::Environment;
 
 #[derive(Args)]
 pub struct Completions {
@@ -18,7 +19,7 @@ pub struct Completions {
 #[derive(Args)]
 pub struct Man {
     /// Write that page, and one for each subcommand, into this folder
-    #[arg(long, value_name = "DIR", value_parser = super::parse_path)]
+    #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
 
@@ -37,13 +38,14 @@ impl Completions {
 }
 
 impl Man {
-    pub fn run(self, definition: Command) -> Exit {
+    pub fn run(self, definition: Command, environment: &Environment) -> Exit {
         // Otherwise there would be a page for `help`, and one for each subcommand below it.
         let definition = definition.disable_help_subcommand(true);
         let Some(folder) = self.out else {
             clap_mangen::Man::new(definition).render(&mut io::stdout().lock())?;
             return Ok(0);
         };
+        let folder = environment.expand_tilde(folder);
         let cannot_write = |error| {
             let cause = format!("cannot write to {}: {error}", folder.display());
             Error::failed(cause, "give another folder")

@@ -42,7 +42,6 @@ mod tools;
 mod uninstall;
 
 use std::env;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::SystemTime;
 
@@ -215,12 +214,6 @@ fn hide_secrets(arguments: &[String]) {
     sys::hide_arguments(&visible);
 }
 
-/// For a command's own flag. A shell leaves the `~` of `--out=~/pictures` as it is.
-fn parse_path(text: &str) -> Result<PathBuf, String> {
-    let path = Environment::own().expand_path(text, "the path");
-    path.map_err(|failure| failure.cause)
-}
-
 impl Command {
     /// A command that has `ServerFlags` finds the process's environment in those.
     fn run(self, arguments: &[String], environment: Environment) -> Exit {
@@ -244,7 +237,7 @@ impl Command {
             Self::Logout(logout) => logout.run(),
             Self::Logins(logins) => logins.run(&environment),
             Self::Completions(completions) => completions.run(Arguments::command()),
-            Self::Man(man) => man.run(Arguments::command()),
+            Self::Man(man) => man.run(Arguments::command(), &environment),
         }
     }
 }

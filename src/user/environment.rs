@@ -229,6 +229,14 @@ impl Environment {
         Ok(home.join(below_home))
     }
 
+    /// For a path that is typed in a shell, which leaves the `~` of `--out=~/pictures` as it is.
+    pub fn expand_tilde(&self, path: PathBuf) -> PathBuf {
+        match (path.strip_prefix("~"), self.home()) {
+            (Ok(below_home), Some(home)) => home.join(below_home),
+            _ => path,
+        }
+    }
+
     /// Like [`Self::expand_path`], for a file that this process is about to open.
     pub fn find_file(&self, template: &str, place: &str) -> Result<PathBuf, Failure> {
         Ok(self.in_working_folder(&self.expand_path(template, place)?))

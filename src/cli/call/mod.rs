@@ -29,7 +29,7 @@ pub struct Call {
     #[arg(long)]
     json: bool,
     /// Save images and other binary parts as new files in this folder
-    #[arg(long, value_name = "DIR", value_parser = super::parse_path)]
+    #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
     era: HostEraFlag,
@@ -47,7 +47,10 @@ impl Call {
         let command_line = servers::command_line(&self.server, &self.flags, Sameness::Calls)?;
         let settings = command_line.settings()?;
         let arguments = self.words.arguments(&settings)?;
-        let folder = self.out.map(OutputFolder::create).transpose()?;
+        let out = self
+            .out
+            .map(|path| self.flags.environment().expand_tilde(path));
+        let folder = out.map(OutputFolder::create).transpose()?;
 
         let mut session = progress_display::start_session(command_line, Purpose::Use)?;
         if terminal::is_interactive() {

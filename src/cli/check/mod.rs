@@ -46,7 +46,7 @@ pub struct Check {
     #[arg(long)]
     json: bool,
     /// With --host, read this file of the host's instead of the usual one
-    #[arg(long, value_name = "FILE", value_parser = super::parse_path)]
+    #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
     /// Test as a legacy host (MCP up to 2025-11-25) or a modern one (from 2026-07-28); the other
     /// is only reported [default: legacy]
@@ -57,7 +57,9 @@ pub struct Check {
 }
 
 impl Check {
-    pub fn run(self) -> Exit {
+    pub fn run(mut self) -> Exit {
+        let environment = self.flags.environment();
+        self.file = self.file.map(|path| environment.expand_tilde(path));
         if let Some(hosts) = self.hosts()? {
             return self.show_rows(&self.check_hosts(&hosts)?);
         }
