@@ -112,7 +112,7 @@ fn question_on_the_stream_is_answered_at_the_endpoint() {
 fn accepted_call_still_has_a_deadline() {
     let server = Fixture::of(Era::HttpSse);
     server.on("forever", |x| x.status(202));
-    let mut host = Host::ready(&server, &["--timeout=1"]);
+    let mut host = Host::ready(&server, &["--timeout=3"]);
     let id = host
         .call("forever", json!({}))
         .assert_failure("deadline", "unknown")["id"]
