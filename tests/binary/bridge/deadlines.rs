@@ -5,13 +5,13 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::fixture::Fixture;
-use crate::host::{Host, both_ways, call, request};
+use crate::host::{Host, SHORT_TIMEOUT, both_ways, call, request};
 
 #[test]
 fn silent_call_times_out_and_is_cancelled_at_the_server() {
     both_ways(|spawn| {
         let server = Fixture::https();
-        let mut host = Host::ready(&server, &[spawn, "--timeout=1"]);
+        let mut host = Host::ready(&server, &[spawn, SHORT_TIMEOUT]);
         let error = host.call("hold", json!({}));
         error
             .assert_failure("deadline", "unknown")
@@ -51,7 +51,7 @@ fn keep_alive_comments_do_not_extend_the_timeout() {
             x.pause(Duration::from_millis(50));
         }
     });
-    Host::ready(&server, &["--timeout=1"])
+    Host::ready(&server, &[SHORT_TIMEOUT])
         .call("drip", json!({}))
         .assert_stage("deadline");
 }
@@ -59,7 +59,7 @@ fn keep_alive_comments_do_not_extend_the_timeout() {
 #[test]
 fn clock_stands_still_while_the_server_waits_for_the_host() {
     let server = Fixture::https();
-    let mut host = Host::ready(&server, &["--timeout=1"]);
+    let mut host = Host::ready(&server, &[SHORT_TIMEOUT]);
     host.send(call(1, "ask", json!({})));
     let question = host.incoming("elicitation/create");
     host.call("hold", json!({})).assert_stage("deadline");

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::fixture::{Era, Fixture, Request};
-use crate::host::{Home, Host, both_ways, call, initialize};
+use crate::host::{Home, Host, SHORT_TIMEOUT, both_ways, call, initialize};
 
 fn streamable_post(request: &Request) -> bool {
     request.verb == "POST" && request.path() == "/mcp"
@@ -112,7 +112,7 @@ fn question_on_the_stream_is_answered_at_the_endpoint() {
 fn accepted_call_still_has_a_deadline() {
     let server = Fixture::of(Era::HttpSse);
     server.on("forever", |x| x.status(202));
-    let mut host = Host::ready(&server, &["--timeout=3"]);
+    let mut host = Host::ready(&server, &[SHORT_TIMEOUT]);
     let id = host
         .call("forever", json!({}))
         .assert_failure("deadline", "unknown")["id"]

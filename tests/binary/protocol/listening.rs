@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::fixture::{Fixture, Request};
-use crate::host::{Host, both_ways, call, notification};
+use crate::host::{Host, SHORT_TIMEOUT, both_ways, call, notification};
 
 const CHANGED: &str = "notifications/tools/list_changed";
 
@@ -19,7 +19,12 @@ fn stream_has_its_own_lane_and_no_deadline() {
         let server = listening();
         let mut host = Host::ready(
             &server,
-            &[spawn, "--workers=1", "--timeout=1", "--max-time=1"],
+            &[
+                spawn,
+                "--workers=1",
+                SHORT_TIMEOUT,
+                &SHORT_TIMEOUT.replace("timeout", "max-time"),
+            ],
         );
         let stream = server.wait_for("GET");
         assert_eq!(
@@ -169,7 +174,7 @@ fn deadline_suggests_no_stream_to_a_server_with_one_slot_and_that_works() {
         options.listening = true;
         options.one_at_a_time = true;
     });
-    let mut host = Host::ready(&server, &["--timeout=1"]);
+    let mut host = Host::ready(&server, &[SHORT_TIMEOUT]);
     server.wait_for("GET");
     host.call("echo", json!({}))
         .assert_stage("deadline")

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::fixture::modern::{VERSION, meta};
 use crate::fixture::{Era, Fixture};
-use crate::host::{Host, both_ways, cancel, modern, notification};
+use crate::host::{Host, SHORT_TIMEOUT, both_ways, cancel, modern, notification};
 
 fn tool(name: &str, properties: Value) -> Value {
     json!({"name": name, "inputSchema": {"type": "object", "properties": properties}})
@@ -185,7 +185,7 @@ fn endless_pages_of_tools_are_given_up() {
 #[test]
 fn subscription_takes_no_slot_and_cancelling_only_closes_the_connection() {
     let server = Fixture::of(Era::Modern);
-    let mut host = Host::start(&server, &["--workers=1", "--timeout=1"]);
+    let mut host = Host::start(&server, &["--workers=1", SHORT_TIMEOUT]);
     host.send(modern(
         1,
         "subscriptions/listen",

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::fixture::{Exchange, Fixture, Request};
-use crate::host::{Home, Host, both_ways, call, notification};
+use crate::host::{Home, Host, SHORT_TIMEOUT, both_ways, call, notification};
 
 fn resuming(request: &Request) -> bool {
     request.verb == "GET" && request.header("last-event-id").is_some()
@@ -108,7 +108,7 @@ fn resumption_runs_under_the_deadline_of_its_request() {
     let server = Fixture::https();
     server.on("long", |x| step(x, 1));
     server.on(resuming, |x| x.chunk("id: again\ndata:\n\n"));
-    Host::ready(&server, &["--timeout=1"])
+    Host::ready(&server, &[SHORT_TIMEOUT])
         .call("long", json!({}))
         .assert_failure("deadline", "unknown");
 }

@@ -41,6 +41,13 @@ fn is_template(pid: u32) -> bool {
     name.is_ok_and(|name| name == "ferry-template\n")
 }
 
+/// A limit that a test can wait for, and that `initialize` still meets. Wine is slow to start a worker.
+pub const SHORT_TIMEOUT: &str = if cfg!(windows) {
+    "--timeout=4"
+} else {
+    "--timeout=1"
+};
+
 /// Waits until `probe` finds something.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
